@@ -1,0 +1,1 @@
+"""Sort an unlabelled image archive into categories."""

@@ -1,0 +1,1 @@
+"""From the bytes of an image to its features. Arrays in, arrays out: no Dask and no storage."""

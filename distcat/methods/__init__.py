@@ -1,0 +1,1 @@
+"""The algorithms. Arrays in, arrays out: no Dask and no storage."""

@@ -1,0 +1,1 @@
+"""One file a stage: read from the run, call the methods, write to the run."""

@@ -1,0 +1,1 @@
+"""Where images come from and where a run keeps its work, all through fsspec."""
