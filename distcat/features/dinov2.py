@@ -1,0 +1,55 @@
+"""DINOv2's patch tokens as local features, and its class token as the whole-image vector."""
+
+import os
+
+import cv2
+import numpy as np
+
+from distcat.features.record import Features
+from distcat.settings import FeatureSettings
+
+
+class Dinov2:
+    """Runs a graph from `prepare_model` on the calling thread. Several threads may share one instance."""
+
+    def __init__(self, settings: FeatureSettings, model: bytes) -> None:
+        os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # read on import
+        import onnxruntime
+
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = options.inter_op_num_threads = 1
+        self._session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+        self._settings = settings
+        self._width = self._session.get_outputs()[0].shape[-1]
+        self._projection = _projection(self._width, settings.dimensions)
+
+    def __call__(self, pixels: np.ndarray) -> Features:
+        """Features of (h, w, 3) uint8 RGB pixels, with the patches most like the class token first."""
+        square = squash(pixels, self._settings.side)
+        if cv2.norm(square, np.broadcast_to(square[0, 0], square.shape).copy(), cv2.NORM_INF) <= 2:
+            descriptors = np.zeros((0, self._projection.shape[1]), np.int8)
+            return Features(descriptors, np.zeros((0, 2), np.float32), np.zeros(self._width, np.float16))
+        tokens = self._session.run(None, {"pixels": square})[0][0]
+        tokens /= np.linalg.norm(tokens, axis=1, keepdims=True)
+        vector, patches = tokens[0], tokens[1:]
+        kept = np.argsort(-patches @ vector, kind="stable")[: self._settings.max_features]
+        projected = patches[kept] @ self._projection
+        descriptors = np.round(projected * (127 / np.abs(projected).max(axis=1, keepdims=True))).astype(np.int8)
+        grid = round(len(patches) ** 0.5)
+        positions = (np.stack([kept % grid, kept // grid], axis=1) + 0.5) / (grid * 2**0.5)
+        return Features(descriptors, positions.astype(np.float32), vector.astype(np.float16))
+
+
+def squash(pixels: np.ndarray, side: int) -> np.ndarray:
+    """The whole image as a square."""
+    from PIL import Image
+
+    return np.asarray(Image.fromarray(pixels).resize((side, side), Image.Resampling.BICUBIC))
+
+
+def _projection(width: int, dimensions: int) -> np.ndarray:
+    """(width, dimensions), random and orthogonal: as good as PCA here, with nothing to fit to an archive."""
+    # NumPy promises that RandomState's stream never changes, so images added later meet the same matrix.
+    noise = np.random.RandomState(0).standard_normal((width, dimensions))
+    left, _, right = np.linalg.svd(noise, full_matrices=False)
+    return (left @ right).astype(np.float32)
