@@ -1,0 +1,126 @@
+"""Locations: their one written form, their secrets, and the file system behind them."""
+
+import os
+import re
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+from urllib.parse import unquote
+
+from distcat.errors import UsageError
+
+if TYPE_CHECKING:
+    from fsspec import AbstractFileSystem
+
+_SCHEME = re.compile(r"([a-z][a-z0-9+.-]+)://", re.I)
+_FILE = re.compile(r"(?:file|local)://(?:localhost(?=/))?", re.I)
+# A URL ends where a chained one starts. What follows zip:// or tar:// is a member's name, which holds no secret.
+_URL = re.compile(r"(?<![a-z0-9+])(?!(?:zip|tar|file)://)([a-z][a-z0-9+]{1,20})://((?:(?!::?\w+://|::/)\S)*)", re.I)
+# Passwords hold "@" and secret keys hold "/", often unquoted; host:port/a@2x.png is neither.
+_LOGIN = re.compile(r"[^/?]*:[^/?]*@|[^/:@\[]+:(?!\d*[/?])[^@]*@")
+_S3_LOGIN = re.compile(r"(?!arn:)([^/:@]+):([^@]*)@")
+_WEB_LOGIN = re.compile(r"[^/?]*@")
+_QUERY = re.compile(r"\?([^#'\"<>]*?)(?=[#'\"<>]|[.,;:)]*$)")
+_SIGNING = re.compile(
+    r"x-(amz|goog|oss)-.*|.*(signature|token|secret|passw(or)?d|credentials?|key|key-?pair-?id|accessid|keyid|hmac)"
+    r"|sig|pwd?|pass|auth(orization)?|jwt|expires?|exp|policy|s(v|e|t|p|r|s|i|pr|rt|ip|dd)|sk(oid|tid|t|e|s|v)",
+    re.I,
+)
+_TO_ESCAPE = re.compile(r"[\udc80-\udcff]|\\(?=x(?:5c|[89a-f][0-9a-f]))")
+_ESCAPED = re.compile(r"\\x(5c|[89a-f][0-9a-f])")
+_DRIVERS = {"s3": "s3fs", "s3a": "s3fs", "gs": "gcsfs", "gcs": "gcsfs", "az": "adlfs", "abfs": "adlfs"}
+_DRIVERS |= {"abfss": "adlfs", "http": "aiohttp requests", "https": "aiohttp requests"}
+
+
+def scheme(location: str) -> str:
+    """The URL's scheme in lower case, or "" for a plain path."""
+    found = _SCHEME.match(location)
+    return found[1].lower() if found else ""
+
+
+def is_web(location: str) -> bool:
+    return scheme(location) in ("http", "https")
+
+
+def absolute(location: str | os.PathLike[str]) -> str:
+    """A local path made absolute, with its links not resolved, or a URL as given."""
+    text = os.fspath(location)
+    if prefix := _FILE.match(text):
+        # fsspec takes a file URL literally, and a file manager percent-encodes it.
+        text = text[prefix.end() :]
+        text = text if os.path.lexists(text) else unquote(text, errors="surrogateescape")
+    elif scheme(text):
+        return text
+    path = Path(os.path.expanduser(text)).absolute()  # noqa: PTH111 (Path's raises for a name such as ~draft.jpg)
+    if ".." in path.parts:  # After a link, ".." leads to the parent of the link's target.
+        whole, path = path, Path()
+        for part in whole.parts:
+            path = (path.resolve() if path.is_symlink() else path).parent if part == ".." else path / part
+    return path.as_posix()
+
+
+def redact(text: str) -> str:
+    """The text without the passwords, keys and signatures of any URL in it."""
+    return _URL.sub(_redact_url, text) if "://" in text else text
+
+
+def _redact_url(url: re.Match[str]) -> str:
+    protocol, rest = url[1].lower(), url[2]
+    login = (_S3_LOGIN if protocol in ("s3", "s3a") else _LOGIN).match(rest)
+    if login := login or (protocol in ("http", "https") and _WEB_LOGIN.match(rest)) or None:
+        rest = rest[login.end() :]
+    return f"{url[1]}://{_QUERY.sub(_redact_query, rest)}"
+
+
+def _redact_query(query: re.Match[str]) -> str:
+    kept = [pair for pair in query[1].split("&") if not ("=" in pair and _SIGNING.fullmatch(pair.partition("=")[0]))]
+    return "?" + "&".join(kept) if kept else ""
+
+
+def has_secret(url: str) -> bool:
+    return redact(url) != url
+
+
+def escape(path: str) -> str:
+    r"""Write each byte that is not UTF-8 as \xNN, and a backslash that would read as such an escape as \x5c."""
+    if path.isascii() and "\\" not in path:
+        return path
+    return _TO_ESCAPE.sub(lambda found: f"\\x{ord(found[0]) & 0xFF:02x}", path)
+
+
+def unescape(text: str) -> str:
+    """The path that `escape` was given."""
+    return _ESCAPED.sub(lambda found: "\\" if found[1] == "5c" else chr(0xDC00 + int(found[1], 16)), text)
+
+
+def filesystem(url: str) -> tuple["AbstractFileSystem", str]:
+    """The file system of a location, and the path inside it. Read with `cat_file`, as `cat` takes it for a pattern."""
+    import fsspec
+
+    url = absolute(url)
+    protocol = scheme(url)
+    if not protocol:
+        return fsspec.filesystem("file"), url
+    url = protocol + url[len(protocol) :]
+    options: dict[str, Any] = {"use_listings_cache": False}
+    try:
+        driver = fsspec.get_filesystem_class(protocol)
+    except ImportError as error:
+        remedy = f"Run `pip install {_DRIVERS[protocol]}`" if protocol in _DRIVERS else f"{error}. Install it"
+        raise UsageError(f"The driver for {protocol}:// is missing. {remedy}, here and on every worker.") from None
+    except ValueError:
+        raise UsageError(f"No driver reads {protocol}://. Check the spelling of {redact(url)}.") from None
+    if protocol in ("s3", "s3a"):
+        if login := _S3_LOGIN.match(url, len(protocol) + 3):
+            options |= {"key": unquote(login[1]), "secret": unquote(login[2])}
+            url = "s3://" + url[login.end() :]
+        # Waiting for a server is left to `patiently`.
+        defaults = {"connect_timeout": 5, "read_timeout": 30, "max_pool_connections": 32}
+        configured = fsspec.config.conf.get("s3", {}).get("config_kwargs", {})
+        options["config_kwargs"] = {**defaults, "retries": {"total_max_attempts": 1}, **configured}
+    elif is_web(url):
+        from aiohttp import ClientTimeout
+
+        options["client_kwargs"] = {"timeout": ClientTimeout(sock_connect=10, sock_read=30), "trust_env": True}
+    else:
+        options |= driver._get_kwargs_from_urls(url)
+    return driver(**options), driver._strip_protocol(url)

@@ -1,0 +1,307 @@
+"""Finding files in folders and buckets, each file once however it is reached."""
+
+import fnmatch
+import os
+import re
+import stat
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from distcat.errors import DistcatError
+from distcat.storage.retries import describe, patiently
+from distcat.storage.urls import escape, filesystem, is_web, redact, scheme
+
+MARKER = ".distcat"  # A folder that holds this file is a run or an export.
+MISSING = "listed but missing"
+BROKEN_LINK = "broken link"
+_PATTERN = re.compile(r"[*?]|\[.+\]")
+_WORTH_A_LISTING = 16  # wanted keys in one remote folder
+
+
+def shown(location: str) -> str:
+    """A location as the `path` column writes it."""
+    return escape(redact(location) if scheme(location) else location)
+
+
+def remote_stamp(info: Mapping[str, Any]) -> str:
+    names = ("ETag", "etag", "generation", "LastModified", "Last-Modified", "last_modified", "mtime", "created")
+    return next((str(info[name]).strip('"') for name in names if info.get(name)), "")
+
+
+def outside_marked(names: Iterable[str]) -> Callable[[str], bool]:
+    """A test that fails for markers, and for every relative name in a subfolder that holds one."""
+    marked = {name[: -len(MARKER)] for name in names if name.endswith("/" + MARKER)} - {"./"}
+    prefixes = tuple(marked)
+    return lambda name: not name.startswith(prefixes) and name.rpartition("/")[2] != MARKER
+
+
+def unlistable(location: str, cause: str) -> DistcatError:
+    return DistcatError(
+        f"Cannot list {shown(location)}: {cause}. Nothing was changed. Mount the drive, or check the permissions and "
+        "credentials, then run the same command again."
+    )
+
+
+@dataclass
+class Tally:
+    """What one source led to."""
+
+    readable: int = 0  # files, also those that an earlier source had reached
+    pointers: int = 0  # links to files, and lines of a list
+    dangling: list[str] = field(default_factory=list)  # those of them that lead nowhere
+
+
+class Walker:
+    """Calls `emit(location, size, stamp, problem)` for each new file under the locations that it is given."""
+
+    def __init__(self, emit: Callable[[str, int, str, str], None], held_files: Callable[[str], bool], exclude: str):
+        self.tally = Tally()
+        self._emit = emit
+        self._held_files = held_files  # whether the earlier listing has files under a folder
+        self._exclude = shown(exclude).rstrip("/") if scheme(exclude) else exclude and os.path.realpath(exclude)
+        self._folders: set[str] = set()  # real paths, every file of which is taken
+        self._singles: dict[str, set[str]] = defaultdict(set)  # real folder: names of the files taken one by one
+        self._real: dict[str, str] = {}
+        self._links: deque[str] = deque()
+
+    def take(self, locations: Iterable[str], *, listed: bool = False) -> None:
+        """Files and folders. Those that are `listed` get a row even when they are missing."""
+        remote = []
+        for location in locations:
+            self.tally.pointers += listed
+            if scheme(location):
+                remote.append(location)
+            elif not listed and os.path.islink(location) and os.path.isfile(location):  # noqa: PTH113, PTH114
+                self._links.append(location)
+            else:
+                self._local(location)
+        for location, info in zip(remote, _infos(remote), strict=True):
+            self._remote(location, info)
+        # Links come last, so that a file goes by its own name where the source holds both.
+        while self._links:
+            self._link(self._links.popleft())
+
+    def _dangling(self, location: str, problem: str) -> None:
+        if self._held_files(location):
+            raise unlistable(location, f"{problem}, though it held files before")
+        self.tally.dangling.append(shown(location))
+        self._emit(location, 0, "", problem)
+
+    def _refused(self, location: str, error: OSError) -> None:
+        if self._held_files(location):
+            raise unlistable(location, describe(error))
+        self._emit(location, 0, "", f"cannot be listed ({describe(error)})")
+
+    def _file(self, path: str, status: os.stat_result) -> None:
+        problem = "" if stat.S_ISREG(status.st_mode) else "a socket, pipe or device, not a file"
+        self._emit(path, status.st_size, str(status.st_mtime_ns), problem)
+
+    def _local(self, path: str) -> None:
+        folder, name = os.path.split(path)
+        is_link = os.path.islink(path)  # noqa: PTH114 (pathlib would double the time of a long list)
+        try:
+            status = os.stat(path)  # noqa: PTH116
+        except PermissionError as error:
+            return self._refused(path, error)
+        except (OSError, ValueError):
+            return self._dangling(path, BROKEN_LINK if is_link else MISSING)
+        if stat.S_ISDIR(status.st_mode):
+            return self._tree(path)
+        if is_link:
+            folder, name = os.path.split(os.path.realpath(path))
+        else:
+            folder = self._real.get(folder) or self._real.setdefault(folder, os.path.realpath(folder))
+        self.tally.readable += 1
+        if folder not in self._folders and name not in self._singles[folder]:
+            self._singles[folder].add(name)
+            self._file(path, status)
+
+    def _link(self, path: str) -> None:
+        if not os.path.isdir(path):  # noqa: PTH112 (Path's raises where the target is out of reach)
+            self.tally.pointers += 1
+            self._local(path)
+        elif not (_leads_up(*os.path.split(path)) or _is_marked(path)):
+            before = self.tally.readable
+            self._tree(path)
+            if self.tally.readable == before and not _holds_files(path) and self._held_files(path):
+                raise unlistable(path, "the link leads to an empty folder, which held files before")
+
+    def _tree(self, root: str) -> None:
+        pending = [(root, os.path.realpath(root))]
+        while pending:
+            folder, real = pending.pop()
+            if real in self._folders:
+                self.tally.readable += _holds_files(folder)
+                continue
+            if real == self._exclude or (folder != root and _is_marked(folder)):
+                continue
+            try:
+                below = self._scan(folder, real)
+            except OSError as error:
+                if not isinstance(error, PermissionError):
+                    raise unlistable(folder, describe(error)) from None
+                self._refused(folder, error)
+                continue
+            self._folders.add(real)
+            pending += [(f"{folder.rstrip('/')}/{name}", f"{real.rstrip('/')}/{name}") for name in below]
+
+    def _scan(self, folder: str, real: str) -> list[str]:
+        """Take a folder's files, put its links aside, and return the names of its subfolders."""
+        below, links, taken, prefix = [], [], self._singles.get(real, ()), folder.rstrip("/") + "/"
+        with os.scandir(folder) as entries:
+            for entry in entries:
+                if entry.is_symlink():
+                    links.append(prefix + entry.name)
+                elif entry.is_dir():
+                    below.append(entry.name)
+                elif entry.name != MARKER:
+                    try:
+                        status = entry.stat()
+                    except FileNotFoundError:  # deleted this moment
+                        continue
+                    self.tally.readable += 1
+                    if entry.name not in taken:
+                        self._file(prefix + entry.name, status)
+        self._links += sorted(links)
+        return sorted(below, reverse=True)
+
+    def _remote(self, url: str, info: dict[str, Any] | OSError) -> None:
+        if isinstance(info, FileNotFoundError):
+            self._dangling(url, MISSING)
+        elif isinstance(info, OSError):
+            self.tally.dangling.append(shown(url))
+            self._refused(url, info)
+        elif info["type"] != "directory":
+            self.tally.readable += 1
+            self._emit(url, -1 if info.get("size") is None else info["size"], remote_stamp(info), "")
+        else:
+            fs, root = filesystem(url)
+            found = patiently(fs.find, root, detail=True, on_error="raise")
+            start, prefix = len(root.rstrip("/")) + 1, url.rstrip("/") + "/"
+            is_wanted, public = outside_marked(key[start:] for key in found), shown(prefix)
+            while found:
+                key, entry = found.popitem()
+                name = key[start:]
+                is_placeholder = entry["type"] == "directory" or not name or name.endswith("/")
+                if not is_placeholder and is_wanted(name) and not (public + name).startswith(self._exclude + "/"):
+                    self._remote(prefix + name, entry)
+
+
+def _is_marked(folder: str) -> bool:
+    return os.path.lexists(f"{folder}/{MARKER}")
+
+
+def _holds_files(folder: str) -> bool:
+    return any(files for _, _, files in os.walk(folder))
+
+
+def _info(url: str) -> dict[str, Any] | OSError:
+    fs, path = filesystem(url)
+    try:
+        return patiently(fs.info, path)
+    except (FileNotFoundError, PermissionError) as error:
+        return error
+
+
+def _children(folder: str) -> dict[str, dict[str, Any]]:
+    """A remote folder's entries by name."""
+    fs, path = filesystem(folder)
+    entries = patiently(fs.ls, path, detail=True)
+    return {name.rpartition("/")[2]: entry for entry in entries if (name := entry["name"].rstrip("/")) != path}
+
+
+def _infos(urls: list[str]) -> Iterator[dict[str, Any] | OSError]:
+    """What each URL is. One listing answers for many keys of a folder."""
+    by_folder = defaultdict(set)
+    for url in urls:
+        by_folder[url.rpartition("/")[0]].add(url)
+
+    def list_wanted(folder: str) -> dict[str, Any]:
+        try:
+            children = _children(folder)
+        except (FileNotFoundError, PermissionError):  # Keys may allow reading and not listing.
+            return {}
+        return {url: children[name] for url in by_folder[folder] if (name := url.rpartition("/")[2]) in children}
+
+    crowded = [folder for folder, wanted in by_folder.items() if len(wanted) >= _WORTH_A_LISTING and not is_web(folder)]
+    with ThreadPoolExecutor(16) as pool:
+        infos = {url: info for listed in pool.map(list_wanted, crowded) for url, info in listed.items()}
+        rest = [url for url in urls if url not in infos]
+        infos.update(zip(rest, pool.map(_info, rest), strict=True))
+    return (infos[url] for url in urls)
+
+
+def kind_of(location: str) -> str:
+    """What is at a location: "file", "directory", or "" for nothing."""
+    try:
+        if not scheme(location):
+            return "directory" if stat.S_ISDIR(Path(location).stat().st_mode) else "file"
+        fs, path = filesystem(location)
+        return "directory" if patiently(fs.info, path)["type"] == "directory" else "file"
+    except (FileNotFoundError, NotADirectoryError):
+        return ""
+
+
+def is_pattern(location: str) -> bool:
+    return not is_web(location) and bool(_PATTERN.search(location))
+
+
+def expand(pattern: str, exclude: str, held_files: Callable[[str], bool]) -> list[str]:
+    """The files and folders that match. A part that names something as it stands is no pattern."""
+    parts = pattern.rstrip("/").split("/")
+    first = next(at for at, part in enumerate(parts) if _PATTERN.search(part))
+    if scheme(pattern):
+        first = max(first, 3)  # never the bucket's name
+    base = "/".join(parts[:first])
+    matches: list[str] = []
+    visited: set[tuple[str, int]] = set()
+    pending = deque([(base, first, False)])
+    while pending:
+        folder, at, by_wildcard = pending.popleft()
+        real = shown(folder) if scheme(folder) else os.path.realpath(folder + "/")
+        if (real, at) in visited or shown(folder) == shown(exclude).rstrip("/") != "":
+            continue
+        visited.add((real, at))
+        try:
+            is_folder = _entries(folder)
+        except PermissionError as error:
+            if not by_wildcard or held_files(folder):
+                raise unlistable(folder, describe(error)) from None
+            matches.append(folder)  # for the walker to give it its row
+            continue
+        if by_wildcard and MARKER in is_folder:
+            continue
+        if at == len(parts):
+            matches.append(folder)
+        elif parts[at] == "**":
+            pending.appendleft((folder, at + 1, by_wildcard))
+            below = [name for name in sorted(is_folder) if is_folder[name] and at + 1 < len(parts)]
+            pending += [(f"{folder}/{name}", at, True) for name in below if not _leads_up(folder, name)]
+        else:
+            names = [parts[at]] if parts[at] in is_folder else sorted(fnmatch.filter(is_folder, parts[at]))
+            for name in names:
+                if is_folder[name] and not _leads_up(folder, name):
+                    pending.append((f"{folder}/{name}", at + 1, name != parts[at]))
+                elif not is_folder[name] and at + 1 == len(parts) and name != MARKER:
+                    matches.append(f"{folder}/{name}")
+    return matches
+
+
+def _leads_up(folder: str, name: str) -> bool:
+    """Whether an entry is a link to its own folder or one above: a loop, which would also leave the source."""
+    return not scheme(folder) and Path(folder + "/").resolve().is_relative_to(Path(f"{folder}/{name}").resolve())
+
+
+def _entries(folder: str) -> dict[str, bool]:
+    """Whether each entry of a folder is a folder."""
+    try:
+        if scheme(folder):
+            return {name: entry["type"] == "directory" for name, entry in _children(folder).items()}
+        with os.scandir(folder + "/") as entries:
+            return {entry.name: os.path.isdir(entry) if entry.is_symlink() else entry.is_dir() for entry in entries}  # noqa: PTH112
+    except (FileNotFoundError, NotADirectoryError):
+        return {}
