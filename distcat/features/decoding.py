@@ -139,11 +139,10 @@ def _levels(image: Image.Image, boxes: list[tuple[int, int, int, int]]) -> tuple
         values = np.asarray(image.crop(box))
         finite = values[np.isfinite(values)]
         low, high = float(finite.min(initial=low)), float(finite.max(initial=high))
-    # Sensors write 10, 12 or 14 bits into 16 without saying so: white is the first usual ceiling that holds them.
-    ceilings = (1, 255, 1023, 4095, 16383, 65535) if image.mode == "F" else (255, 1023, 4095, 16383, 65535)
-    white = next((ceiling for ceiling in ceilings if high <= ceiling), high)
-    # Floats overshoot 1 after resampling or in highlights, and would be nearly black on the next scale.
-    return (low, high) if low < 0 or (image.mode == "F" and high > 1) else (0, white)
+    if image.mode == "F" or low < 0:
+        return low, max(high, 1)
+    # Sensors write 10, 12 or 14 bits into 16 without saying so: only the bits in use count.
+    return 0, 2 ** max(int(high).bit_length(), 1) - 1
 
 
 def _eight_bits(band: Image.Image, black: float, white: float) -> Image.Image:
