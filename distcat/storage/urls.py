@@ -113,10 +113,11 @@ def filesystem(url: str) -> tuple["AbstractFileSystem", str]:
         if login := _S3_LOGIN.match(url, len(protocol) + 3):
             options |= {"key": unquote(login[1]), "secret": unquote(login[2])}
             url = "s3://" + url[login.end() :]
-        # Waiting for a server is left to `patiently`.
+        # The driver gets over a stray error. Waiting for a server is left to `patiently`.
         defaults = {"connect_timeout": 5, "read_timeout": 30, "max_pool_connections": 32}
         configured = fsspec.config.conf.get("s3", {}).get("config_kwargs", {})
-        options["config_kwargs"] = {**defaults, "retries": {"total_max_attempts": 1}, **configured}
+        options["config_kwargs"] = {**defaults, "retries": {"total_max_attempts": 3}, **configured}
+        options["max_concurrency"] = 1  # Otherwise s3fs asks for the size first, which doubles the requests.
     elif is_web(url):
         from aiohttp import ClientTimeout
 
