@@ -179,16 +179,33 @@ class Walker:
             self.tally.readable += 1
             self._emit(url, -1 if info.get("size") is None else info["size"], remote_stamp(info), "")
         else:
-            fs, root = filesystem(url)
-            found = patiently(fs.find, root, detail=True, on_error="raise")
-            start, prefix = len(root.rstrip("/")) + 1, url.rstrip("/") + "/"
-            is_wanted, public = outside_marked(key[start:] for key in found), shown(prefix)
-            while found:
-                key, entry = found.popitem()
-                name = key[start:]
-                is_placeholder = entry["type"] == "directory" or not name or name.endswith("/")
+            found, prefix = list(_files_below(url)), url.rstrip("/") + "/"
+            is_wanted, public = outside_marked(name for name, _, _ in found), shown(prefix)
+            for name, size, stamp in found:
+                is_placeholder = not name or name.endswith("/")
                 if not is_placeholder and is_wanted(name) and not (public + name).startswith(self._exclude + "/"):
-                    self._remote(prefix + name, entry)
+                    self.tally.readable += 1
+                    self._emit(prefix + name, size, stamp, "")
+
+
+def _files_below(url: str) -> Iterator[tuple[str, int, str]]:
+    """The relative name, size and stamp of everything under a remote folder."""
+    fs, root = filesystem(url)
+    root = root.rstrip("/")
+    if scheme(url) in ("s3", "s3a"):
+        # Page by page: `find` holds a kilobyte for each key, and starts over after an error.
+        bucket, _, prefix = f"{root}/".partition("/")
+        request = {"Bucket": bucket, "Prefix": prefix, **fs.req_kw}
+        while True:
+            page = patiently(fs.call_s3, "list_objects_v2", **request)
+            yield from ((key["Key"][len(prefix) :], key["Size"], remote_stamp(key)) for key in page.get("Contents", ()))
+            if not page.get("IsTruncated"):
+                return
+            request["ContinuationToken"] = page["NextContinuationToken"]
+    # Drivers that walk folder by folder would pass over one that they cannot list.
+    options = {} if scheme(url) in ("gs", "gcs", "az", "abfs", "abfss") else {"on_error": "raise"}
+    for key, entry in patiently(fs.find, root, detail=True, **options).items():
+        yield key[len(root) + 1 :], entry["size"], remote_stamp(entry)
 
 
 def _is_marked(folder: str) -> bool:
