@@ -24,11 +24,9 @@ def _compute(
     extractor: cv2.Feature2D, grey: np.ndarray, frames: np.ndarray, octaves: np.ndarray | int = 0
 ) -> np.ndarray:
     """Each OpenCV class reads `octave` in its own way, and some reorder the points: `class_id` holds the row."""
+    levels = np.broadcast_to(octaves, len(frames)).tolist()
     points = [
-        cv2.KeyPoint(*frame, 0, octave, row)
-        for row, (frame, octave) in enumerate(
-            zip(frames.tolist(), np.broadcast_to(octaves, len(frames)).tolist(), strict=True)
-        )
+        cv2.KeyPoint(x, y, size, angle, 0, levels[row], row) for row, (x, y, size, angle) in enumerate(frames.tolist())
     ]
     kept, rows = extractor.compute(grey, points)
     return rows[np.argsort([point.class_id for point in kept])].astype(np.uint8)

@@ -106,14 +106,41 @@ def random(grey: np.ndarray, limit: int) -> Points:
 
 
 def hessian_affine(grey: np.ndarray, limit: int) -> Points:
-    """Its SIFT descriptors are of the affine-normalised patches. pyhesaff reports no response."""
+    """Its SIFT descriptors are of the affine-normalised patches, each turned to its dominant gradient.
+
+    pyhesaff reports no response, and the descriptors of its own `rotation_invariance` fail a quarter turn.
+    """
     import pyhesaff
 
-    ellipses, descriptors = pyhesaff.detect_feats_in_image(grey, rotation_invariance=True)
+    ellipses, _ = pyhesaff.detect_feats_in_image(grey)
+    if not len(ellipses):
+        return Points(np.empty((0, 4)))
     x, y, a, _, d, angle = ellipses.astype(float).T
-    sigma = np.sqrt(a * d) / pyhesaff.get_hesaff_default_params()["mrSize"]
-    frames = np.column_stack([x, y, 2 * sigma, np.degrees(angle) % 360])
-    return _strongest(Points(frames, descriptors), _blob_contrast(grey, frames), limit)
+    frames = np.column_stack([x, y, 2 * np.sqrt(a * d) / pyhesaff.get_hesaff_default_params()["mrSize"], angle])
+    kept = np.argsort(-_blob_contrast(grey, frames), kind="stable")[:limit]
+    patches = pyhesaff.extract_patches(grey, ellipses[kept])
+    frames, middle = frames[kept], (patches.shape[1] - 1) / 2
+    frames[:, 3] = _dominant_angles(patches)
+    turned = [
+        cv2.warpAffine(
+            patch, cv2.getRotationMatrix2D((middle, middle), turn, 1), patch.shape, borderMode=cv2.BORDER_REFLECT
+        )
+        for patch, turn in zip(patches, frames[:, 3], strict=True)
+    ]
+    return Points(frames, pyhesaff.extract_desc_from_patches(np.rint(turned).astype(np.uint8)))
+
+
+def _dominant_angles(patches: np.ndarray, bins: int = 36) -> np.ndarray:
+    """Lowe's orientation, in degrees: the peak of each square patch's centre-weighted histogram of gradients."""
+    count, side, _ = patches.shape
+    down, across = (slope.reshape(count, -1) for slope in np.gradient(patches, axis=(1, 2)))
+    strength, angle = cv2.cartToPolar(across, down, angleInDegrees=True)
+    bell = cv2.getGaussianKernel(side, side / 6)
+    cells = np.rint(angle * (bins / 360)).astype(int) % bins + bins * np.arange(count)[:, None]
+    votes = np.bincount(cells.ravel(), (strength * (bell @ bell.T).ravel()).ravel(), count * bins).reshape(count, bins)
+    for _ in range(6):
+        votes = votes + np.roll(votes, 1, axis=1) + np.roll(votes, -1, axis=1)
+    return votes.argmax(axis=1) * (360 / bins)
 
 
 def harris_laplace(grey: np.ndarray, limit: int) -> Points:

@@ -29,7 +29,7 @@ def train_som(rows: np.ndarray, size: int, seed: int) -> np.ndarray:
     side = int(np.ceil(np.sqrt(size)))
     nodes = rng.choice(rows, size, replace=False)
     steps = np.subtract.outer(np.arange(side), np.arange(side))
-    for radius in np.geomspace(max(side / 4, LAST_RADIUS), LAST_RADIUS, EPOCHS):
+    for radius in np.geomspace(max(side / 2, LAST_RADIUS), LAST_RADIUS, EPOCHS):
         wanted = int(ROWS_PER_NEIGHBOURHOOD * size / (2 * np.pi * radius**2))
         batch = rows if wanted >= len(rows) else rng.choice(rows, wanted, replace=False)
         won = (np.ones(len(batch), np.float32), (winners(batch, nodes), np.arange(len(batch))))
