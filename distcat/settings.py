@@ -119,6 +119,18 @@ class CutSettings(Section):
         """Whether categories come from the similarity matrix, not from the images' vectors."""
         return self.method in ("hierarchy", "ncut")
 
+    @property
+    def finds_own_k(self) -> bool:
+        return self.method in ("dbscan", "agglomerative_distance")
+
+    @model_validator(mode="after")
+    def _workable(self) -> Self:
+        if self.finds_own_k and self.k != "auto":
+            raise ValueError(f"{self.method} finds its own number of categories: use -k auto, or another method")
+        if self.granularity != "normal" and (self.method != "hierarchy" or self.k != "auto"):
+            raise ValueError("a granularity picks a level of the hierarchy: use it with cut.method=hierarchy and no -k")
+        return self
+
 
 class Settings(Section):
     seed: int = Field(default=0, ge=0, lt=2**32, description="Seeds every random draw after extraction")
@@ -129,3 +141,13 @@ class Settings(Section):
     shortlist: ShortlistSettings = ShortlistSettings()
     match: MatchSettings = MatchSettings()
     cut: CutSettings = CutSettings()
+
+    @model_validator(mode="after")
+    def _workable(self) -> Self:
+        if self.encode.distance == "hamming" and self.features.kind == "dinov2":
+            raise ValueError(
+                "the Hamming distance counts bits, and DINOv2's class token has none: use --preset classic"
+            )
+        if self.match.enabled and self.match.score == "algorithm1" and self.match.inliers > self.features.max_features:
+            raise ValueError("match.inliers is above features.max_features, so no pair could have that many: lower it")
+        return self

@@ -1,0 +1,3 @@
+from distcat.cli import main
+
+main()

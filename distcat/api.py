@@ -1,0 +1,191 @@
+"""The Python API. Each call imports what it needs, so that opening a run or asking for its status is quick."""
+
+import io
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+from distcat.errors import DistcatError, UsageError
+from distcat.storage import lease
+from distcat.storage.folder import Folder
+from distcat.storage.record import require_record
+from distcat.storage.urls import absolute
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from distributed import Client
+
+    from distcat.request import Request
+    from distcat.results.evaluate import Labels
+    from distcat.results.result import Result
+    from distcat.results.similar import Finder
+
+Location = str | os.PathLike[str]
+Sources = Location | Sequence[Location]
+
+
+def categorize(
+    sources: Sources | None = None,
+    output: Location | None = None,
+    k: int | str | None = None,
+    *,
+    granularity: str | None = None,
+    preset: str | None = None,
+    model: Location | None = None,
+    job: Location | None = None,
+    settings: Mapping[str, Any] | None = None,
+    client: "Client | None" = None,
+    scheduler: str | None = None,
+    workers: int | None = None,
+    detach: bool = False,
+    progress: bool = True,
+) -> "Run":
+    """Sort the images of `sources` into categories, in the folder `output`, as `distcat run` does.
+
+    A run remembers its sources and settings, and does only what is not done. `settings` maps names such as
+    "shortlist.size" to values. Without `client` or `scheduler`, the job runs on a local cluster of `workers` processes.
+    """
+    from distcat.presets import JobFile, read_job_file
+    from distcat.request import request_run
+
+    file = read_job_file(os.fspath(job)) if job else JobFile()
+    if not (output := output or file.output):
+        raise UsageError("Name the folder for the run with -o, such as `distcat run photos/ -o out/`.")
+    if not (client or scheduler or workers):
+        scheduler, workers = file.scheduler, file.workers
+    named = {"k": k, "granularity": granularity, "model": model}
+    changes = file.changes, {**(settings or {}), **{name: value for name, value in named.items() if value is not None}}
+    request = request_run(Folder(absolute(output)), _listed(sources) or file.sources, preset or file.preset, *changes)
+    _execute(request, client, scheduler, workers, detach, progress)
+    return Run(output)
+
+
+def open_run(location: Location) -> "Run":
+    """The run in a folder or bucket, finished or not."""
+    run = Run(location)
+    run.status()
+    return run
+
+
+class Run:
+    """A run folder. It always answers from the latest result."""
+
+    def __init__(self, location: Location) -> None:
+        self._folder = Folder(absolute(location))
+        self._loaded: Result | None = None
+        self._finder: Finder | None = None
+        self._table: tuple[bytes, pd.DataFrame] | None = None
+
+    def __repr__(self) -> str:
+        return f"Run({str(self._folder)!r})"
+
+    @property
+    def location(self) -> str:
+        return str(self._folder)
+
+    def status(self) -> dict[str, Any]:
+        """`state` (running, finished, failed, cancelled or dead), the stage's counts, and the result's summary."""
+        return lease.read_status(self._folder)
+
+    def cancel(self) -> bool:
+        """Stop the job that is running, wherever it is. False if there was none."""
+        return lease.cancel(self._folder)
+
+    def table(self) -> "pd.DataFrame":
+        """A row for each file, as in categories.parquet."""
+        return self._current_table().copy()
+
+    def evaluate(self, labels: "Labels | None" = None) -> dict[str, Any]:
+        """Agreement with a labels file or a {path: label} mapping. Without one, an image's folder is its class."""
+        from distcat.results.evaluate import evaluate
+
+        return evaluate(self._current_table(), labels)
+
+    def similar(self, image: Location, n: int = 10) -> list[dict[str, Any]]:
+        """The `n` images most like a picture, best first, each as {"path", "score", "category"}."""
+        from distcat.results.similar import Finder
+
+        if n < 1:
+            raise UsageError(f"Ask for at least 1 image, not {n}.")
+        with self._result() as result:
+            self._finder = self._finder or Finder(result)
+            places, scores = self._finder.nearest(os.fspath(image), n)
+            paths = result.files["path"].iloc[places]
+        table = self._current_table()
+        categories = table[table["path"].isin(paths)].set_index("path")["category"]
+        return [
+            {"path": path, "score": round(float(score), 4), "category": int(categories[path])}
+            for path, score in zip(paths, scores, strict=True)
+        ]
+
+    def add(
+        self,
+        sources: Sources,
+        *,
+        client: "Client | None" = None,
+        scheduler: str | None = None,
+        workers: int | None = None,
+        detach: bool = False,
+        progress: bool = True,
+    ) -> "Run":
+        """Place new images among the categories, whose numbers, names and members stay."""
+        from distcat.request import request_add
+
+        _execute(request_add(self._folder, _listed(sources)), client, scheduler, workers, detach, progress)
+        return self
+
+    @contextmanager
+    def _result(self) -> Iterator["Result"]:
+        """The latest result. A damaged piece met within is marked, so that the next run computes it again."""
+        from distcat.results.result import load_result
+        from distcat.storage.outputs import Damaged, Store
+
+        latest = load_result(Store(self._folder), require_record(self._folder))
+        if self._loaded is None or self._loaded.keys != latest.keys:
+            self._loaded, self._finder = latest, None
+        try:
+            yield self._loaded
+        except Damaged as damage:
+            damage.output.forget(damage.piece)
+            raise
+
+    def _current_table(self) -> "pd.DataFrame":
+        import pandas as pd
+
+        finished = require_record(self._folder).result
+        data = self._folder.read("categories.parquet")
+        try:
+            if not (finished and data):
+                raise ValueError("it has not been written")
+            if self._table is None or self._table[0] != data:
+                self._table = data, pd.read_parquet(io.BytesIO(data))
+        except (ValueError, OSError) as error:
+            remedy = f"See `distcat status {self._folder}`; `distcat run -o {self._folder}` writes it."
+            raise DistcatError(f"Cannot read the table of {self._folder}: {error}. {remedy}") from None
+        return self._table[1]
+
+
+def _listed(sources: Sources | None) -> list[str]:
+    single = isinstance(sources, str | os.PathLike)
+    return [os.fspath(source) for source in ([sources] if single else sources or [])]  # type: ignore[arg-type, union-attr]
+
+
+def _execute(
+    request: "Request", client: "Client | None", scheduler: str | None, workers: int | None, detach: bool, shown: bool
+) -> None:
+    from distcat.cluster.tasks import Cluster
+    from distcat.progress import Progress
+
+    progress = Progress(shown)
+    with Cluster(progress, client, scheduler, workers) as cluster:
+        if not detach:
+            from distcat.pipeline import drive
+
+            drive(request, cluster, progress)
+        elif client or scheduler:
+            from distcat.detach import submit
+
+            submit(request, cluster)
+        else:
+            raise UsageError("--detach leaves the job on a running cluster. Name one with --scheduler ADDRESS.")

@@ -1,0 +1,191 @@
+"""The `distcat` command: arguments and printing."""
+
+import json
+import signal
+import sys
+import traceback
+from datetime import timedelta
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+import distcat
+from distcat.errors import DistcatError, UsageError
+from distcat.storage.urls import absolute, redact, scheme
+
+app = typer.Typer(
+    help="Sort an unlabelled image archive into categories, on this machine or a Dask cluster.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+RunFolder = Annotated[str, typer.Argument(metavar="RUN", help="The run's folder or URL.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Workers = Annotated[int | None, typer.Option(metavar="N", help="Local worker processes.  [default: one a core]")]
+Scheduler = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Use this Dask cluster.")]
+Detach = Annotated[bool, typer.Option("--detach", help="Leave the job running on the cluster, and return.")]
+Preset = Annotated[str | None, typer.Option(metavar="NAME", help="default, fast, best, classic or paper.")]
+Model = Annotated[str | None, typer.Option(metavar="NAME_OR_DIR", help="DINOv2 weights, by hub name or folder.")]
+_SOURCES = "Folders, files, patterns, tar or zip files, lists of paths, or URLs of these."
+
+
+def _version(asked: bool) -> None:
+    if asked:
+        print(f"distcat {distcat.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
+
+
+@app.command()
+def run(
+    sources: Annotated[list[str] | None, typer.Argument(metavar="[SOURCE]...", help=_SOURCES)] = None,
+    output: Annotated[
+        str | None, typer.Option("--output", "-o", metavar="RUN", help="Folder or URL for the run.")
+    ] = None,
+    k: Annotated[
+        str | None, typer.Option("-k", metavar="N|auto", help="Number of categories.  [default: auto]")
+    ] = None,
+    granularity: Annotated[str | None, typer.Option(metavar="coarser|normal|finer", help="Level for -k auto.")] = None,
+    preset: Preset = None,
+    model: Model = None,
+    job: Annotated[str | None, typer.Option(metavar="FILE.toml", help="Read settings and sources from a file.")] = None,
+    changes: Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change a setting.")] = None,
+    workers: Workers = None,
+    scheduler: Scheduler = None,
+    detach: Detach = False,
+) -> None:
+    """Sort images into categories, resume a run, or cut it again.
+
+    A run remembers its sources and settings, so `distcat run -o RUN -k 30` needs no more than that.
+    """
+    from distcat.presets import parse_assignments
+
+    chosen: dict[str, Any] = {"granularity": granularity, "preset": preset, "model": model, "job": job}
+    where: dict[str, Any] = {"workers": workers, "scheduler": scheduler, "detach": detach}
+    _print_status(distcat.categorize(sources, output, k, settings=parse_assignments(changes or []), **chosen, **where))
+
+
+@app.command()
+def demo(
+    output: Annotated[str, typer.Option("--output", "-o", metavar="RUN", help="Folder for the run.")] = "distcat-demo",
+    preset: Preset = None,
+    model: Model = None,
+    workers: Workers = None,
+) -> None:
+    """Make a small archive of photographs in RUN/photos, and sort it."""
+    from distcat.demo import start_demo
+
+    if scheme(absolute(output)):
+        raise UsageError("The demo makes its photographs on this machine. Give -o a local folder.")
+    photos = start_demo(Path(absolute(output)))
+    done = distcat.categorize(photos, output, preset=preset, model=model, workers=workers)
+    _print_status(done)
+    print(f"Accuracy against the folders of {photos}, which the job never saw: {done.evaluate()['accuracy']:.2f}")
+
+
+@app.command()
+def status(run: RunFolder, as_json: AsJson = False) -> None:
+    """Show whether a job is running, finished, failed, cancelled or dead."""
+    opened = distcat.Run(run)
+    print(json.dumps(opened.status(), indent=2)) if as_json else _print_status(opened)
+
+
+@app.command()
+def cancel(run: RunFolder) -> None:
+    """Stop the job that is running on RUN. Finished work is kept."""
+    opened = distcat.Run(run)
+    if not opened.cancel():
+        print("No job is running.")
+    _print_status(opened)
+
+
+@app.command()
+def evaluate(
+    run: RunFolder,
+    labels: Annotated[str | None, typer.Option(metavar="FILE.csv", help="Paths and their classes.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Compare the categories with known classes: by default, each image's folder."""
+    measures = distcat.open_run(run).evaluate(labels)
+    if as_json:
+        print(json.dumps(measures, indent=2))
+        return
+    for name, value in measures.items():
+        print(f"{name:<20}{value:.4f}" if isinstance(value, float) else f"{name:<20}{value:,}")
+
+
+@app.command()
+def add(
+    run: RunFolder,
+    sources: Annotated[list[str], typer.Argument(metavar="SOURCE...", help=_SOURCES)],
+    workers: Workers = None,
+    scheduler: Scheduler = None,
+    detach: Detach = False,
+) -> None:
+    """Place new images among the categories, which stay as they are."""
+    _print_status(distcat.open_run(run).add(sources, workers=workers, scheduler=scheduler, detach=detach))
+
+
+@app.command()
+def similar(
+    run: RunFolder,
+    image: Annotated[str, typer.Argument(metavar="IMAGE", help="Any picture, in the archive or not.")],
+    n: Annotated[int, typer.Option("-n", metavar="N", help="How many to list.")] = 10,
+    as_json: AsJson = False,
+) -> None:
+    """List the images most like a picture: score, category and path."""
+    found = distcat.open_run(run).similar(image, n)
+    lines = ("{score:.4f}\t{category}\t{path}".format_map(match) for match in found)
+    print(json.dumps(found, indent=2) if as_json else "\n".join(lines))
+
+
+def _print_status(run: "distcat.Run") -> None:
+    status, where = run.status(), run.location
+    counts = "{done:,}/{total:,} {unit}".format_map(status) if status["total"] else ""
+    stage = " ".join(filter(None, [status["stage"], counts]))
+    if status["state"] == "running":
+        left = "" if status["seconds_left"] is None else f", {timedelta(seconds=round(status['seconds_left']))} left"
+        print(f"running: {stage}{left}\nFollow it with `distcat status {where}`; stop it with `distcat cancel`.")
+    elif status["state"] != "finished":
+        print(f"{status['state']} in {stage or 'scan'}" + (f": {status['error']}" if status["error"] else ""))
+        print(f"`distcat run -o {where}` resumes.")
+    elif result := status["result"]:
+        print("finished: {ok:,} images in {categories:,} categories".format_map(result))
+        print(
+            "{files:,} files: {ok:,} used ({duplicates:,} duplicates), {skipped:,} skipped, {failed:,} failed".format_map(
+                result
+            )
+        )
+        if result["levels"]:
+            print(
+                "Plausible numbers of categories (--granularity): "
+                + ", ".join(f"{k:,} {name}" for name, k in result["levels"].items())
+            )
+        print(f"Table:  {where}/categories.csv\nReport: {where}/report/index.html")
+
+
+def main() -> None:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    sys.excepthook = _redacted_traceback
+    try:
+        app()
+    except DistcatError as error:
+        print(f"Error: {redact(str(error))}", file=sys.stderr)
+        sys.exit(error.exit_status)
+
+
+def _redacted_traceback(kind: type[BaseException], error: BaseException, trace: object) -> None:
+    print(redact("".join(traceback.format_exception(error))), end="", file=sys.stderr)

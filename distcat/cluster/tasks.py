@@ -1,0 +1,183 @@
+"""Running a stage's tasks, a bounded number at a time, with progress and a prompt stop."""
+
+import queue
+import time
+import uuid
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import CancelledError
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass
+from itertools import islice
+from typing import TYPE_CHECKING, Any
+
+from distcat.cluster.preflight import Needs, check_workers, refusal
+from distcat.errors import DistcatError, UsageError
+from distcat.progress import Progress
+
+if TYPE_CHECKING:
+    from distributed import Client, Future
+
+_POLL_SECONDS = 0.2
+_BAG_PARTITIONS = 64
+_MOST_WORKERS = 512
+
+
+@dataclass(frozen=True, repr=False)  # Dask logs the arguments of a failed task, and these may hold signed URLs.
+class Task:
+    """One call, and how many of the stage's units it gets done."""
+
+    call: Callable[[], Any]
+    size: int = 1
+
+
+class Cluster:
+    """Connects at the first task, so a job with none to run starts no cluster."""
+
+    def __init__(
+        self,
+        progress: Progress,
+        client: "Client | None" = None,
+        scheduler: str | None = None,
+        workers: int | None = None,
+    ) -> None:
+        if sum(choice is not None for choice in (client, scheduler, workers)) > 1:
+            raise UsageError("--workers sizes a local cluster, and --scheduler or a client names another. Give one.")
+        if workers is not None and not 1 <= workers <= _MOST_WORKERS:
+            raise UsageError(f"--workers must be from 1 to {_MOST_WORKERS}, not {workers}.")
+        self._progress, self._client, self._scheduler, self._workers = progress, client, scheduler, workers
+        self._is_local = client is None and scheduler is None
+        self._stack = ExitStack()
+        self._needs = Needs()
+        self._checked = self._announced = False
+
+    def __enter__(self) -> "Cluster":
+        return self
+
+    def __exit__(self, *failure: object) -> None:
+        self._stack.close()
+
+    def require(self, needs: Needs) -> None:
+        """Have every worker checked before the next task. Those that join later are checked at their first."""
+        self._needs, self._checked = needs, False
+
+    def connect(self) -> "Client":
+        if self._client is None:
+            from distcat.cluster.connection import local_client, remote_client
+
+            opening = remote_client(self._scheduler) if self._scheduler else local_client(self._workers)
+            self._client = self._stack.enter_context(opening)
+        if not self._announced:
+            self._announced = True
+            self._progress.note(f"Dashboard: {self._client.dashboard_link}")
+        if not self._checked:
+            self._wait_for_a_worker(self._client)
+            self._needs.announce()
+            if not self._is_local:
+                check_workers(self._client, self._needs)
+            self._checked = True
+        return self._client
+
+    def run(self, stage: str, tasks: Iterable[Task]) -> list[Any]:
+        """The results of independent tasks, in their order. `tasks` is drawn from only as workers get free."""
+
+        def submit() -> Iterator[tuple["Future", Task]]:
+            for task in tasks:
+                key = f"{stage}-{uuid.uuid4().hex}"
+                yield self.connect().submit(_Runner(stage, self._needs), task, key=key), task
+
+        return self._collect(submit())
+
+    def run_bag(self, stage: str, tasks: Iterable[Task]) -> None:
+        """Map over a Dask bag with a partition for each task, in lengths that keep the scheduler's graph small."""
+
+        def submit() -> Iterator[tuple["Future", Task]]:
+            remaining = iter(tasks)
+            while batch := list(islice(remaining, _BAG_PARTITIONS)):
+                import dask.bag
+
+                client, name = self.connect(), f"shards-{uuid.uuid4().hex}"
+                partitions = {(name, number): [task] for number, task in enumerate(batch)}
+                bag = dask.bag.Bag(partitions, name, len(batch)).map(_Runner(stage, self._needs))
+                futures = client.compute(bag.to_delayed(optimize_graph=False), optimize_graph=False)
+                yield from zip(futures, batch, strict=True)
+
+        self._collect(submit(), unwrap=lambda partition: partition[0])
+
+    def _collect(
+        self, submitted: Iterator[tuple["Future", Task]], unwrap: Callable[[Any], Any] = lambda result: result
+    ) -> list[Any]:
+        ended: queue.SimpleQueue[Future] = queue.SimpleQueue()
+        running: dict[Future, tuple[int, int]] = {}
+        results: list[Any] = []
+        window = 256
+        try:
+            while True:
+                for future, task in islice(submitted, window - len(running)):
+                    running[future] = len(results), task.size
+                    results.append(None)
+                    future.add_done_callback(ended.put)
+                    if len(results) % window == 0:
+                        window = max(window, 4 * sum(self.connect().nthreads().values()))
+                if not running:
+                    return results
+                future = self._next_ended(ended)
+                place, size = running.pop(future)
+                results[place] = unwrap(_result(future))
+                future.release()
+                if isinstance(results[place], BaseException):
+                    raise results[place]
+                self._progress.advance(size)
+        finally:
+            for future in running:
+                future.release()
+
+    def _next_ended(self, ended: "queue.SimpleQueue[Future]") -> "Future":
+        while True:
+            self._progress.check()
+            if self.connect().status != "running":
+                raise _lost_scheduler()
+            with suppress(queue.Empty):
+                return ended.get(timeout=_POLL_SECONDS)
+
+    def _wait_for_a_worker(self, client: "Client") -> None:
+        if not client.nthreads():
+            self._progress.note("The cluster has no workers yet. Waiting for the first to join.")
+        while not client.nthreads():
+            self._progress.check()
+            time.sleep(_POLL_SECONDS)
+
+
+class _Runner:
+    """Runs a task on a worker. Dask names the task after `__name__`."""
+
+    def __init__(self, stage: str, needs: Needs) -> None:
+        self.__name__, self._needs = stage, needs
+
+    def __call__(self, task: Task) -> Any:
+        if problem := self._needs.problem():
+            from distributed import get_worker
+
+            return refusal({get_worker().address: problem})
+        try:
+            return task.call()
+        except DistcatError as error:  # Foreseen, so it is for the driver to tell, not for the worker's log.
+            return error
+
+
+def _result(future: "Future") -> Any:
+    from distributed import KilledWorker
+    from distributed.comm import CommClosedError
+
+    try:
+        return future.result()
+    except KilledWorker as error:
+        raise DistcatError(
+            f"Several workers died while running {error.task}, most likely for lack of memory. "
+            "Give each worker thread 2 GB, and run the same command again: finished work is kept."
+        ) from error
+    except (CancelledError, CommClosedError) as error:
+        raise _lost_scheduler() from error
+
+
+def _lost_scheduler() -> DistcatError:
+    return DistcatError("Lost the Dask scheduler. Run the same command again once it is back: finished work is kept.")

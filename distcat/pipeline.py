@@ -1,0 +1,96 @@
+"""The driver: the stages in order, each doing only what the run does not hold already."""
+
+import platform
+from dataclasses import replace
+from functools import partial
+from importlib.metadata import version
+from typing import Any
+
+import pandas as pd
+
+from distcat.cluster.tasks import Cluster
+from distcat.progress import Progress
+from distcat.request import Request
+from distcat.results.publish import publish
+from distcat.results.result import Result, load_result, store_result
+from distcat.stages.cut import check_cut, cut
+from distcat.stages.dedupe import dedupe
+from distcat.stages.extract import extract, store_model
+from distcat.stages.facts import feature_output
+from distcat.stages.graph import build_graph
+from distcat.stages.job import DEPENDS_ON, Job, healing
+from distcat.stages.place import place_new
+from distcat.stages.scan import list_files, record_files
+from distcat.stages.search import cells_output
+from distcat.storage.lease import Lease, is_held
+from distcat.storage.outputs import Output, Store
+from distcat.storage.record import Record, read_record, write_record
+
+_LIBRARIES = "distcat dask distributed zarr numpy scipy scikit-learn numba onnxruntime pillow".split()  # noqa: SIM905
+
+
+def drive(
+    request: Request, cluster: Cluster, progress: Progress, *, detached: bool = False, model: bytes | None = None
+) -> None:
+    """Bring the run up to date. It may be stopped anywhere and called again, here or on another machine.
+
+    `model` is the prepared network, where the driver could not prepare it for itself.
+    """
+    folder, settings = request.folder, request.settings
+    job = Job(Store(folder), settings, cluster, progress)
+    with Lease(folder, request.job, progress.report) as lease:
+        progress.check = lease.check
+        # A job that stops at a wrong source leaves no trace, unless its status is the only way to tell of it.
+        if detached or is_held(folder):
+            lease.acquire()
+        with progress.stage("scan"):
+            listing = list_files(job, request.sources)
+            check_cut(settings, len(listing), "files")
+            lease.acquire()
+            manifest = record_files(job, listing)
+            del listing
+            healing(progress, partial(store_model, job.store, settings.features, model))
+            if detached:
+                cluster.connect()  # Checks the workers while the submitter still watches.
+            stored = read_record(folder) or request.record
+            record = replace(request.record, result=stored.result, seconds=stored.seconds, versions=_versions())
+            write_record(folder, record)
+
+        pointer, needed = healing(progress, partial(_categorise, job, record, manifest))
+        lease.check()
+        write_record(folder, replace(record, result=pointer, adding=False, seconds=record.seconds | progress.seconds))
+        job.store.keep_only(needed)
+
+
+def _categorise(job: Job, record: Record, manifest: pd.DataFrame) -> tuple[dict[str, Any], list[Output]]:
+    """Returns the pointer to the published result, and the outputs that are still of use."""
+    settings = job.settings
+    features, files = extract(job, manifest)
+    groups = dedupe(job, features, files)
+    images = groups.images
+    if record.adding and (earlier := _intact(job, record)):
+        place_new(job, groups, earlier.files, earlier.graph, earlier.categories)
+    graph = build_graph(job, images)
+    categories = cut(job, images, graph)
+    with job.progress.stage("publish"):
+        result = store_result(job.store, settings, groups, graph, categories)
+        table = publish(result, job.progress.note)
+    needed = [features, feature_output(job.store, settings.features, "model"), groups.output, result.output]
+    needed += [selection.output(stage, settings) for stage in DEPENDS_ON for selection in (images, graph.founders)]
+    return result.pointer(table["category"].nunique()), [
+        *needed,
+        cells_output(job, images.output("shortlist", settings)),
+    ]
+
+
+def _intact(job: Job, record: Record) -> Result | None:
+    """The result to add to. Where there is none with any nodes, the archive is sorted afresh."""
+    earlier = load_result(job.store, record)
+    if all(output.has() for output in (earlier.output, earlier.graph_output, earlier.cut_output)):
+        return earlier if len(earlier.graph.nodes) else None
+    job.progress.note("The earlier result is damaged. Sorting all the images afresh.")
+    return None
+
+
+def _versions() -> dict[str, str]:
+    return {"python": platform.python_version()} | {name: version(name) for name in _LIBRARIES}

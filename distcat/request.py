@@ -1,0 +1,70 @@
+"""What a caller asks for, checked against the run that is already there."""
+
+import uuid
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from distcat.errors import UsageError
+from distcat.presets import resolve
+from distcat.settings import Settings
+from distcat.storage.folder import Folder
+from distcat.storage.record import Record, check_usable, read_record, require_record
+from distcat.storage.urls import absolute, redact
+
+
+@dataclass(frozen=True)
+class Request:
+    """All that the driver needs. `sources` may hold secrets, and so is never stored; `record` holds none."""
+
+    folder: Folder
+    sources: list[str] = field(repr=False)
+    record: Record
+    job: str = field(default_factory=lambda: uuid.uuid4().hex)
+
+    @property
+    def settings(self) -> Settings:
+        return Settings.model_validate(self.record.settings)
+
+
+def request_run(folder: Folder, sources: Sequence[str], preset: str | None, *changes: Mapping[str, Any]) -> Request:
+    record, given = read_record(folder), _by_stored_name(sources)
+    check_usable(folder)
+    settings = resolve(preset, *changes, earlier=record.settings if record else None).model_dump(mode="json")
+    if record is None:
+        if not given:
+            raise UsageError(f"{folder} holds no run to resume. Name the images: `distcat run SOURCE -o {folder}`.")
+        return _request(folder, Record(list(given), settings), given)
+    if given and not set(record.sources) <= given.keys() <= {*record.sources, *record.added}:
+        raise UsageError(
+            f"{folder} holds a run of other sources ({', '.join(record.sources)}). "
+            f"Give -o a new folder, or bring more images into this run with `distcat add {folder} SOURCE`."
+        )
+    return _request(
+        folder, replace(record, settings=settings, adding=record.adding and settings == record.settings), given
+    )
+
+
+def request_add(folder: Folder, sources: Sequence[str]) -> Request:
+    record, given = require_record(folder), _by_stored_name(sources)
+    if record.result is None:
+        raise UsageError(f"{folder} has no result to add to yet. Finish it first: `distcat run -o {folder}`.")
+    added = [*record.added, *(name for name in given if name not in record.sources + record.added)]
+    return _request(folder, replace(record, settings=record.result["settings"], added=added, adding=True), given)
+
+
+def _by_stored_name(sources: Sequence[str]) -> dict[str, str]:
+    if not all(map(str, sources)):
+        raise UsageError("A source is an empty string. Give a folder, file, pattern or URL.")
+    return {redact(source): source for source in map(absolute, sources)}
+
+
+def _request(folder: Folder, record: Record, given: dict[str, str]) -> Request:
+    if missing := [name for name in record.redacted if name not in given]:
+        raise UsageError(
+            f"The run does not keep the password or signature in the URL of {missing[0]}. "
+            "Name the sources again, with it."
+        )
+    redacted = [name for name, source in given.items() if name != source]
+    sources = [given.get(name, name) for name in record.sources + record.added]
+    return Request(folder, sources, replace(record, redacted=redacted))

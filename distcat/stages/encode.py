@@ -1,0 +1,84 @@
+"""Encode: name each descriptor's visual word, and learn the weights that turn an image's words into its vector."""
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from distcat.cluster.tasks import Task
+from distcat.methods.codebook import nearest_words
+from distcat.methods.weighting import count_words, fit_weights, image_vectors
+from distcat.settings import EncodeSettings, Settings
+from distcat.stages.codebook import codebook
+from distcat.stages.job import Job, Selection
+from distcat.stages.search import Space
+from distcat.storage.outputs import SHARD_ROWS, Arrays, Output
+from distcat.storage.rows import by_shard, take
+
+_WEIGHT_IMAGES = 20_000  # Word weights are learned from this many images at the most.
+_SHARDS_PER_TASK = 8
+
+
+@dataclass(frozen=True)
+class _Vectors:
+    words: int
+    weights: np.ndarray
+    settings: EncodeSettings
+
+    def __call__(self, arrays: Arrays) -> np.ndarray:
+        histograms = count_words(arrays["words"], arrays["counts"], self.words)
+        whole = arrays.get("vectors", np.zeros((len(arrays["counts"]), 0), np.float16))
+        return image_vectors(histograms, whole, self.weights, self.settings)
+
+
+def encode(job: Job, images: Selection, later_rows: np.ndarray | None = None) -> Space:
+    """The space of the images' vectors, as learned from them. `later_rows`, in later shards, are put into it too."""
+    settings, size = job.settings, len(codebook(job, images))
+    with job.progress.stage("encode"):
+        words = _words_output(images, settings)
+        words.write_metadata()
+        rows = images.rows if later_rows is None else np.concatenate([images.rows, later_rows])
+        shards = {shard: rows[places] for shard, places in by_shard(rows)}
+        todo = job.unfinished(words, {shard: len(members) for shard, members in shards.items()})
+        step = min(_SHARDS_PER_TASK, max(1, len(todo) // 8))
+        batches = (
+            {shard: shards[shard] for shard in todo[start : start + step]} for start in range(0, len(todo), step)
+        )
+        work = partial(_name_words, images.features, images.output("codebook", settings), words, settings)
+        job.cluster.run("encode", (Task(partial(work, batch), sum(map(len, batch.values()))) for batch in batches))
+
+        def learn() -> Arrays:
+            sample = take({"words": words, "counts": images.features}, images.rows[:_WEIGHT_IMAGES])
+            weights = fit_weights(count_words(sample["words"], sample["counts"], size), settings.encode)
+            return {"weights": weights, "size": np.array(size)}
+
+        images.output("weights", settings).once(learn)
+        return stored_space(images, settings)
+
+
+def stored_space(images: Selection, settings: Settings) -> Space:
+    """The space that `encode` has made for these images."""
+    learned = images.output("weights", settings).summary()
+    own = images.columns(*images.features.zarr_arrays.keys() & {"counts", "vectors"})
+    columns = {"words": _words_output(images, settings), **own}
+    return Space(columns, _Vectors(int(learned["size"]), learned["weights"], settings.encode))
+
+
+def _words_output(images: Selection, settings: Settings) -> Output:
+    example = {"words": np.zeros(settings.features.max_features, np.uint16)}
+    return images.output("words", settings).with_arrays(images.features.shards, example)
+
+
+def _name_words(
+    features: Output, learned: Output, output: Output, settings: Settings, shards: dict[int, np.ndarray]
+) -> None:
+    words = learned.summary()["words"]
+    for shard, rows in shards.items():
+        if output.has(shard):
+            continue
+        arrays, named = take({"descriptors": features, "counts": features}, rows), output.blank_chunk("words")
+        for place, descriptors, count in zip(rows % SHARD_ROWS, arrays["descriptors"], arrays["counts"], strict=True):
+            # An image a call: BLAS rounds a row by its place in the batch, and file order must not matter.
+            named[place, :count] = nearest_words(descriptors[:count], words, binary=settings.features.binary)
+        output.write_chunk("words", shard, named)
+        output.finish(shard, {})

@@ -1,0 +1,103 @@
+"""Extract: a Dask bag over the shards decodes each image once, and writes its features to Zarr."""
+
+import math
+import os
+from collections.abc import Iterator
+from functools import partial
+from itertools import groupby
+
+import numpy as np
+import pandas as pd
+
+from distcat.cluster.tasks import Task
+from distcat.errors import DistcatError
+from distcat.features.extractors import make_extractor, prepare
+from distcat.features.fingerprint import fingerprint
+from distcat.settings import FeatureSettings
+from distcat.stages.facts import feature_output, with_facts
+from distcat.stages.job import Job
+from distcat.stages.shard import PACKS, Extraction
+from distcat.storage.manifest import shard_count
+from distcat.storage.outputs import SHARD_ROWS, Arrays, Output, Store, overlapped
+from distcat.storage.reading import is_sequential
+from distcat.storage.rows import by_shard
+
+_PASSES = 8  # The most tasks, and so passes, that share one compressed tar.
+
+
+def store_model(store: Store, settings: FeatureSettings, model: bytes | None = None) -> Output:
+    """Put the prepared model into the run, unless it is there. Its marker holds an example row of each array."""
+    output = feature_output(store, settings, "model")
+
+    def examples() -> Arrays:
+        weights = prepare(settings) if model is None else model
+        blank = np.zeros((settings.side, settings.side, 3), np.uint8)
+        found = make_extractor(settings, weights)(blank)
+        output.save("weights", 0, {"onnx": np.frombuffer(weights, np.uint8)})
+        return {
+            "descriptors": np.zeros((settings.max_features, found.descriptors.shape[1]), found.descriptors.dtype),
+            "positions": np.zeros((settings.max_features, 2), np.float32),
+            "counts": np.zeros((), np.int32),
+            "signatures": fingerprint(blank)[0],
+        } | ({"vectors": found.vector} if len(found.vector) else {})
+
+    output.once(examples)
+    return output
+
+
+def open_features(store: Store, settings: FeatureSettings, shards: int) -> Output:
+    return feature_output(store, settings).with_arrays(shards, feature_output(store, settings, "model").summary())
+
+
+def extract(job: Job, manifest: pd.DataFrame) -> tuple[Output, pd.DataFrame]:
+    """The features, and the present files with what was found out about each."""
+    with job.progress.stage("extract"):
+        settings = job.settings.features
+        model = store_model(job.store, settings)
+        features = open_features(job.store, settings, shard_count(manifest))
+        features.write_metadata()
+        present = manifest[~manifest["removed"]]
+        shards = dict(by_shard(present["row"].to_numpy()))
+        todo = job.unfinished(features, {shard: len(places) for shard, places in shards.items()}, "files")
+        extraction = Extraction(features, model, settings, float(os.environ.get("DISTCAT_DECODE_SECONDS", 120)))
+
+        def task(batch: list[int]) -> Task:
+            files = {shard: present.iloc[shards[shard]].to_dict("records") for shard in batch}
+            return Task(partial(extraction, files), sum(map(len, files.values())))
+
+        containers = {shard: present["container"].iat[shards[shard][-1]] for shard in todo}
+        job.cluster.run_bag("extract", map(task, _batches(containers)))
+        _drop_pictures(features, manifest["row"][manifest["removed"]].to_numpy())
+        files = with_facts(manifest, features, list(shards))
+    if not (files["status"] == "ok").any():
+        first = files.sort_values("status").iloc[0]
+        raise DistcatError(
+            f"None of the {len(files):,} files could be used as an image ({first['path']}: {first['reason']}). "
+            "Check that they open in an image viewer."
+        )
+    return features, files
+
+
+def _batches(containers: dict[int, str]) -> Iterator[list[int]]:
+    """A shard to a task, but for the shards of a compressed tar, which can be read from its start alone."""
+    for container, members in groupby(containers, containers.__getitem__):
+        shards = list(members)
+        step = math.ceil(len(shards) / _PASSES) if container and is_sequential(container) else 1
+        yield from (shards[start : start + step] for start in range(0, len(shards), step))
+
+
+def _drop_pictures(features: Output, removed: np.ndarray) -> None:
+    """Take the likeness of each removed file out of the run."""
+    done, finished = set(features.folder.names(f"{features.path}/dropped")), features.finished()
+
+    def drop(part: tuple[int, np.ndarray]) -> None:
+        shard, places = part
+        if (name := f"{shard}-{len(places)}") in done or shard not in finished:
+            return
+        gone = set((removed[places] % SHARD_ROWS).tolist())
+        for pack in PACKS:
+            items = features.load_pack(pack, shard)
+            features.save_pack(pack, shard, [b"" if place in gone else item for place, item in enumerate(items)])
+        features.folder.write(f"{features.path}/dropped/{name}", b"")
+
+    overlapped(drop, by_shard(removed))

@@ -1,0 +1,66 @@
+"""The shortlists with their scores, gathered on the driver: all that the cut needs."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from distcat.methods.graph import Matches
+from distcat.settings import Settings
+from distcat.stages.encode import encode
+from distcat.stages.job import Job, Selection
+from distcat.stages.match import match
+from distcat.stages.search import Space, search
+from distcat.storage.outputs import Arrays, Output, digest
+
+
+@dataclass(frozen=True)
+class Graph:
+    """After `add`, the nodes are the earlier nodes and then the new images. Otherwise, the images themselves."""
+
+    nodes: Selection
+    matches: Matches
+    node_of: np.ndarray  # For each image of the selection that the graph is stored under.
+    learned_from: int  # How many nodes, the first, the codebook and the weights were learned from.
+
+    @property
+    def founders(self) -> Selection:
+        return self.nodes[: self.learned_from]
+
+    def arrays(self) -> Arrays:
+        nodes = {"rows": self.nodes.rows, "seeds": self.nodes.seeds, "counts": self.nodes.counts}
+        matches = {name: array for name, array in vars(self.matches).items() if array is not None}
+        return {**nodes, **matches, "node_of": self.node_of, "learned_from": np.array(self.learned_from)}
+
+
+def stored_graph(features: Output, arrays: Arrays) -> Graph:
+    nodes = Selection(features, arrays["rows"], arrays["seeds"], arrays["counts"])
+    matches = Matches(arrays["neighbours"], arrays["distances"], arrays.get("scores"))
+    return Graph(nodes, matches, arrays["node_of"], int(arrays["learned_from"]))
+
+
+def build_graph(job: Job, images: Selection) -> Graph:
+    """Runs the codebook, encode, shortlist and match stages, as far as they are not done."""
+
+    def build() -> Arrays:
+        matches = find_matches(job, encode(job, images), images) if len(images) else _no_matches(job.settings)
+        return Graph(images, matches, np.arange(len(images)), len(images)).arrays()
+
+    return stored_graph(images.features, images.output("graph", job.settings).once(build))
+
+
+def find_matches(job: Job, space: Space, images: Selection, first: int = 0) -> Matches:
+    """Shortlist and match for the images from `first` on."""
+
+    def output(stage: str) -> Output:
+        whole = images.output(stage, job.settings)
+        return job.store.output(stage, digest(whole.path, first)) if first else whole
+
+    with job.progress.stage("shortlist"):
+        found = search(job, "shortlist", output("shortlist"), space, images, job.settings.shortlist.size, first)
+    scores = match(job, output("match"), images, found) if job.settings.match.enabled else None
+    return Matches(found.neighbours, found.distances, scores)
+
+
+def _no_matches(settings: Settings) -> Matches:
+    none = np.zeros((0, settings.shortlist.size), np.float32)
+    return Matches(none.astype(np.int32), none, none if settings.match.enabled else None)

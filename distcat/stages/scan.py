@@ -1,0 +1,74 @@
+"""Scan: list the sources, and bring the manifest up to date."""
+
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from functools import partial
+
+import pandas as pd
+
+from distcat.cluster.preflight import Needs
+from distcat.cluster.tasks import Task
+from distcat.errors import UsageError
+from distcat.features.decoding import IMAGE_SUFFIXES, looks_like_image
+from distcat.stages.facts import feature_output, rows_to_retry
+from distcat.stages.job import Job
+from distcat.storage.manifest import LostManifest, read_manifest, updated, write_manifest
+from distcat.storage.reading import read_files
+from distcat.storage.sources import list_sources
+from distcat.storage.urls import redact
+
+_PROBES = 8  # Files that each worker must be able to open, spread over the listing.
+
+
+def list_files(job: Job, sources: Sequence[str]) -> pd.DataFrame:
+    """Every file in the sources. Writes nothing, and raises where a source is missing or there is no image at all."""
+
+    def spread(function: Callable, items: list) -> list:
+        job.progress.count(len(items), "archives")
+        return job.cluster.run("scan", (Task(partial(function, item)) for item in items))
+
+    try:
+        manifest = read_manifest(job.store.folder)
+    except LostManifest:
+        manifest = None
+    known = None if manifest is None else manifest[~manifest["removed"]]
+    listing = list_sources(sources, spread=spread, known=known, exclude=job.store.folder.url)
+    if not _has_an_image(listing):
+        raise UsageError(
+            f"None of the {len(listing):,} files in {', '.join(map(redact, sources))} is an image that can be read. "
+            "Give a folder, archive or list of JPEG, PNG, WebP, TIFF, GIF, BMP, PNM, JPEG 2000, AVIF or HEIC files."
+        )
+    return listing
+
+
+def record_files(job: Job, listing: pd.DataFrame) -> pd.DataFrame:
+    """The manifest with the listing entered, and each present file's `address`."""
+    try:
+        manifest = read_manifest(job.store.folder)
+    except LostManifest:
+        job.progress.note("The run's list of files is missing or damaged. Starting its work afresh.")
+        job.store.keep_only([])
+        manifest = None
+    again = rows_to_retry(feature_output(job.store, job.settings.features))
+    manifest = updated(manifest, listing, again)
+    write_manifest(job.store.folder, manifest)
+    job.cluster.require(Needs(job.store.folder, _probes(listing)))
+    return manifest
+
+
+def _has_an_image(listing: pd.DataFrame) -> bool:
+    named = listing["path"].str.lower().str.endswith(tuple(IMAGE_SUFFIXES))
+    likely = pd.concat([listing[named], listing[~named]])
+    start = 0
+    while start < len(likely):  # The first file nearly always settles it.
+        files = likely.iloc[start : 16 * start + 1].to_dict("records")
+        with closing(read_files(files, lambda head: False)) as contents:  # type: ignore[type-var]
+            if any(isinstance(data, bytes) and looks_like_image(data[:4096]) for data in contents):
+                return True
+        start += len(files)
+    return False
+
+
+def _probes(listing: pd.DataFrame) -> list[dict]:
+    usable = listing[listing["problem"] == ""]
+    return usable.iloc[:: max(1, len(usable) // _PROBES)].to_dict("records")

@@ -1,0 +1,101 @@
+"""The worker's half of extraction: from a shard's files to its chunks, thumbnails and marker."""
+
+import hashlib
+import threading
+from contextlib import closing
+from dataclasses import asdict, dataclass, replace
+from functools import lru_cache, partial
+from itertools import islice
+from pathlib import PurePosixPath
+from typing import Any
+
+import numpy as np
+
+from distcat.features.decoding import IMAGE_SUFFIXES, BadImage, NotAnImage, Picture, looks_like_image
+from distcat.features.extractors import Extractor, make_extractor
+from distcat.features.fingerprint import fingerprint
+from distcat.features.isolation import Decoder
+from distcat.settings import FeatureSettings
+from distcat.storage.outputs import SHARD_ROWS, Arrays, Output, overlapped
+from distcat.storage.reading import Unreadable, read_files
+
+PACKS = ("thumbnails", "proofs")
+
+_thread = threading.local()
+
+
+@dataclass(frozen=True)
+class Fact:
+    row: int
+    status: str = "failed"
+    reason: str = ""
+    passing: bool = False  # The file could not be read, and the next run tries again.
+    hash: str = ""
+    width: int = 0
+    height: int = 0
+    count: int = 0  # local features
+    signed: bool = False  # The fingerprint has something to compare.
+
+
+@dataclass(frozen=True)
+class Extraction:
+    features: Output
+    model: Output
+    settings: FeatureSettings
+    decode_seconds: float
+
+    def __call__(self, shards: dict[int, list[dict[str, Any]]]) -> None:
+        """Extract the shards, each a list of manifest rows, in one pass over their files."""
+        shards = {shard: files for shard, files in shards.items() if not self.features.has(shard)}
+        wanted = [file for files in shards.values() for file in files]
+        with closing(read_files(wanted, looks_like_image)) as contents:  # type: ignore[type-var]
+            for shard, files in shards.items():
+                chunks = {name: self.features.blank_chunk(name) for name in self.features.zarr_arrays}
+                packs = {name: [b""] * SHARD_ROWS for name in PACKS}
+                read = zip(files, islice(contents, len(files)), strict=True)
+                facts = [asdict(self._one(file, data, chunks, packs)) for file, data in read]
+                writes = [partial(self.features.write_chunk, name, shard, chunk) for name, chunk in chunks.items()]
+                writes += [partial(self.features.save_pack, name, shard, pack) for name, pack in packs.items()]
+                overlapped(lambda write: write(), writes)
+                self.features.finish(shard, {name: np.array([fact[name] for fact in facts]) for name in facts[0]})
+
+    def _one(self, file: dict[str, Any], data: bytes | Unreadable, chunks: Arrays, packs: dict[str, list]) -> Fact:
+        fact = Fact(file["row"])
+        if isinstance(data, Unreadable):
+            return replace(fact, reason=data.reason, passing=data.passing)
+        try:
+            picture = self._decode(data)
+        except BadImage as error:
+            return replace(fact, reason=str(error))
+        except NotAnImage:
+            if PurePosixPath(file["path"]).suffix.lower() in IMAGE_SUFFIXES:
+                return replace(fact, reason="named as an image, but its content is not one" if data else "empty file")
+            return replace(fact, status="skipped", reason="not an image" if data else "empty file")
+        found = load_extractor(self.model, self.settings)(picture.pixels)
+        place, count = fact.row % SHARD_ROWS, len(found.descriptors)
+        chunks["descriptors"][place, :count] = found.descriptors
+        chunks["positions"][place, :count] = found.positions
+        chunks["counts"][place] = count
+        if len(found.vector):
+            chunks["vectors"][place] = found.vector
+        chunks["signatures"][place], packs["proofs"][place] = fingerprint(picture.pixels)
+        packs["thumbnails"][place] = picture.thumbnail
+        size = {"width": picture.width, "height": picture.height}
+        signed = bool(chunks["signatures"][place].any())
+        return Fact(fact.row, "ok", hash=content_hash(data), count=count, signed=signed, **size)
+
+    def _decode(self, data: bytes) -> Picture:
+        if not data:
+            raise NotAnImage
+        if not hasattr(_thread, "decoder"):
+            _thread.decoder = Decoder()
+        return _thread.decoder(data, self.settings.side, self.decode_seconds)
+
+
+def content_hash(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()[:32]
+
+
+@lru_cache(maxsize=1)
+def load_extractor(model: Output, settings: FeatureSettings) -> Extractor:
+    return make_extractor(settings, model.load("weights", 0)["onnx"].tobytes())

@@ -1,0 +1,98 @@
+"""Running tasks that each need scattered rows of the per-image arrays.
+
+While the arrays fit a worker's cache, or a task needs much of every chunk that it touches, it reads the chunks itself.
+Past that, each task would read the whole archive. So the rows are first dealt out: every chunk is read once, and each
+task gets a copy of the rows that it needs. Tasks that follow coarse cells share few rows, which keeps the copy small.
+"""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from distcat.cluster.tasks import Task
+from distcat.stages.job import Job, piece_task
+from distcat.storage import rows as stored
+from distcat.storage.outputs import SHARD_ROWS, Arrays, Output, digest
+from distcat.storage.rows import Columns, allocate, row_bytes, take
+
+_COPY_LIMIT = 6  # The copy is made in waves, each at most this many times the size of the arrays.
+_WASTE_LIMIT = 4  # Copy when reading chunks would bring in more than this many rows for each one needed.
+
+
+@dataclass(frozen=True)
+class Order:
+    """One piece of an output: `compute` is given the manifest `rows` of each column, in that order."""
+
+    piece: int
+    rows: np.ndarray
+    compute: Callable[[Arrays], Arrays]
+    size: int
+
+
+def run_orders(job: Job, stage: str, output: Output, columns: Columns, images: int, orders: Iterable[Order]) -> None:
+    """Compute the pieces. `images` is how many rows there are to draw on."""
+
+    def task(order: Order, read: Callable[[], Arrays]) -> Task:
+        return piece_task(output, order.piece, partial(_fill, order.compute, read), order.size)
+
+    def direct(orders: Iterable[Order]) -> None:
+        job.cluster.run(stage, (task(order, partial(take, columns, order.rows)) for order in orders))
+
+    size = row_bytes(columns)
+    if images * size <= stored.CACHE_BYTES:
+        return direct(orders)
+    group_rows = max(1, stored.CACHE_BYTES // size // SHARD_ROWS) * SHARD_ROWS
+    for wave in _waves(orders, _COPY_LIMIT * images):
+        touched = SHARD_ROWS * sum(len(np.unique(order.rows // SHARD_ROWS)) for order in wave)
+        if touched <= _WASTE_LIMIT * (images + sum(len(order.rows) for order in wave)):
+            direct(wave)
+            continue
+        copy = job.store.output("copy", digest(output.path, group_rows, [order.piece for order in wave]))
+        groups = set(np.unique(np.concatenate([order.rows for order in wave]) // group_rows).tolist())
+        job.cluster.run(stage, (_dealer(copy, columns, wave, group, group_rows) for group in groups - copy.finished()))
+        readers = (partial(_collect, copy, columns, order.piece, order.rows // group_rows) for order in wave)
+        job.cluster.run(stage, map(task, wave, readers))
+        copy.clear()
+    return None
+
+
+def _waves(orders: Iterable[Order], limit: int) -> Iterator[list[Order]]:
+    wave: list[Order] = []
+    held = 0
+    for order in orders:
+        if wave and held + len(order.rows) > limit:
+            yield wave
+            wave, held = [], 0
+        wave.append(order)
+        held += len(order.rows)
+    if wave:
+        yield wave
+
+
+def _fill(compute: Callable[[Arrays], Arrays], read: Callable[[], Arrays]) -> Arrays:
+    return compute(read())
+
+
+def _dealer(copy: Output, columns: Columns, wave: list[Order], group: int, group_rows: int) -> Task:
+    wanted = {order.piece: order.rows[order.rows // group_rows == group] for order in wave}
+    return piece_task(copy, group, partial(_deal, copy, columns, group, wanted), 0)
+
+
+def _deal(copy: Output, columns: Columns, group: int, wanted: dict[int, np.ndarray]) -> Arrays:
+    held = np.unique(np.concatenate(list(wanted.values())))
+    arrays = take(columns, held)
+    for piece, rows in wanted.items():
+        if len(rows):
+            places = np.searchsorted(held, rows)
+            copy.save(f"for-{piece}", group, {name: array[places] for name, array in arrays.items()})
+    return {}
+
+
+def _collect(copy: Output, columns: Columns, piece: int, groups: np.ndarray) -> Arrays:
+    arrays = allocate(columns, len(groups))
+    for group in np.unique(groups).tolist():
+        for name, part in copy.load(f"for-{piece}", group).items():
+            arrays[name][groups == group] = part
+    return arrays

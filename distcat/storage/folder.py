@@ -1,0 +1,100 @@
+"""A local folder or a prefix in a bucket, with whole-file writes that either happen or do not."""
+
+import errno
+import posixpath
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from fsspec.implementations.local import LocalFileSystem
+
+from distcat.errors import DistcatError
+from distcat.storage.retries import patiently
+from distcat.storage.urls import filesystem, redact
+
+PARTIAL = ".partial"
+
+
+class Folder:
+    def __init__(self, url: str) -> None:
+        self.url = url
+        self._fs, self._root = filesystem(url)
+        self._local = isinstance(self._fs, LocalFileSystem)
+
+    def __reduce__(self) -> tuple[type["Folder"], tuple[str]]:
+        # Only the URL travels: each worker connects with credentials of its own.
+        return Folder, (self.url,)
+
+    def __str__(self) -> str:
+        return redact(self.url)
+
+    def read(self, name: str) -> bytes | None:
+        """The file's content, or None where there is no such file."""
+        with suppress(FileNotFoundError, NotADirectoryError):
+            return patiently(self._fs.cat_file, self._path(name))
+        return None
+
+    def exists(self, name: str) -> bool:
+        return patiently(self._fs.exists, self._path(name))
+
+    def names(self, name: str = "") -> list[str]:
+        """What a subfolder holds directly; nothing where it is missing."""
+        with suppress(FileNotFoundError):
+            paths = patiently(self._fs.ls, self._path(name), detail=False)
+            return [posixpath.basename(path.rstrip("/")) for path in paths if path != f"{self._path(name)}/"]
+        return []
+
+    def write(self, name: str, data: bytes) -> None:
+        with self._writing(name) as path:
+            if not self._local:
+                patiently(self._fs.pipe_file, path, data)
+                return
+            partial = f"{path}.{uuid.uuid4().hex}{PARTIAL}"
+            try:
+                self._fs.pipe_file(partial, data)
+                self._fs.mv(partial, path)
+            except BaseException:
+                with suppress(FileNotFoundError):
+                    self._fs.rm_file(partial)
+                raise
+
+    def create(self, name: str) -> bool:
+        """Make an empty file. Of several callers who race for one name, one gets True."""
+        with self._writing(name) as path, suppress(FileExistsError):
+            patiently(lambda: self._fs.open(path, "xb").close())
+            return True
+        return False
+
+    def delete(self, name: str) -> None:
+        """Remove one file, if it is there."""
+        with suppress(FileNotFoundError):
+            patiently(self._fs.rm_file, self._path(name))
+
+    def delete_tree(self, name: str) -> None:
+        """Remove a subfolder, if it is there. (fsspec's recursive `rm` would read brackets in the path as a glob.)"""
+        with suppress(FileNotFoundError):
+            if self._local:
+                self._fs.rm(self._path(name), recursive=True)
+            else:
+                for path in patiently(self._fs.find, self._path(name)):
+                    patiently(self._fs.rm_file, path)
+
+    def _path(self, name: str) -> str:
+        return posixpath.join(self._root, name).rstrip("/")
+
+    @contextmanager
+    def _writing(self, name: str) -> Iterator[str]:
+        path = self._path(name)
+        try:
+            if self._local:
+                self._fs.makedirs(posixpath.dirname(path), exist_ok=True)
+            yield path
+        except OSError as error:
+            if error.errno in (errno.ENOSPC, errno.EDQUOT):
+                raise DistcatError(
+                    f"The disk that holds {self} is full. Free some space and run the same command again: "
+                    "finished work is kept."
+                ) from error
+            raise DistcatError(
+                f"Cannot write to {self}: {error.strerror or error}. Check that the place exists and may be written."
+            ) from error
