@@ -33,12 +33,8 @@ def _compute(
 
 
 def sift(grey: np.ndarray, points: Points) -> np.ndarray:
-    if points.sift is not None:
-        return points.sift
-    # The pyramid level whose blur suits the size: three layers an octave, from a sigma of 1.6.
-    level = np.rint(3 * np.log2(points.frames[:, 2] / 3.2)).clip(0, 3 * int(np.log2(min(grey.shape)) - 2))
-    octave, layer = np.divmod(level.astype(int), 3)
-    return _compute(cv2.SIFT.create(), grey, points.frames, octave | layer << 8)
+    """Points of other detectors are described on the sharpest level, as in the study: it tells scenes apart better."""
+    return _compute(cv2.SIFT.create(), grey, points.frames) if points.sift is None else points.sift
 
 
 def rootsift(grey: np.ndarray, points: Points) -> np.ndarray:

@@ -14,6 +14,7 @@ from distcat.settings import Detector
 WINDOW = 6
 SURF_WINDOW = 20  # in SURF's own scales
 PATCH_SIZE = 4  # of dense and random patches
+STAR_MARGIN = 48  # pixels along each edge where STAR finds nothing
 
 
 @dataclass(frozen=True)
@@ -77,7 +78,10 @@ def fast(grey: np.ndarray, limit: int) -> Points:
 
 def star(grey: np.ndarray, limit: int) -> Points:
     """The study's parameters, which set no threshold. OpenCV reports a wrong response for dark blobs."""
-    frames = _frames(cv2.xfeatures2d.StarDetector.create(maxSize=16, responseThreshold=0).detect(grey))
+    # A picture smaller than the study's 256 pixels is mirrored, so that it loses no larger a share to the margin.
+    pad = max(0, STAR_MARGIN - STAR_MARGIN * min(grey.shape) // 256)
+    found = cv2.xfeatures2d.StarDetector.create(maxSize=30, responseThreshold=0).detect(np.pad(grey, pad, "reflect"))
+    frames = _frames(found) - (pad, pad, 0, 0)
     return _strongest(Points(frames), _blob_contrast(grey, frames), limit)
 
 
