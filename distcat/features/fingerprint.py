@@ -6,35 +6,64 @@ import cv2
 import numpy as np
 
 SIGNATURE_LENGTH = 192
-SQUARE = 48  # side of the square that the signature describes
-GRID = 4
-BANDWIDTH = 1.6
-PROOF_PIXELS = 40_000
+SKETCH_SIDE = 32
+BANDWIDTH = 1.5  # the larger, the faster two signatures part as their pictures differ
+PROOF_PIXELS = 24_000  # about 7 KB of JPEG for a photograph
+PLAIN_PROOF_PIXELS = 120_000  # documents and drawings compress well, and differ in small things
+
+_TO_LUMA_CHROMA = np.float32([[0.30, 0.59, 0.11], [1.00, -0.84, -0.16], [-0.34, -0.66, 1.00]])
+# (5, SKETCH_SIDE): soft cells, away from the edges that a crop takes.
+_CELLS = np.exp(-0.5 * ((np.linspace(-0.5, 0.5, SKETCH_SIDE) - np.linspace(-0.28, 0.28, 5)[:, None]) / 0.075) ** 2)
+_CELLS = (_CELLS / _CELLS.sum(axis=1, keepdims=True)).astype(np.float32)
 
 
 def fingerprint(pixels: np.ndarray) -> tuple[np.ndarray, bytes]:
-    """The int8 signature and the proof of (h, w, 3) uint8 RGB pixels. A blank image's signature is all zeros."""
+    """The int8 signature and the proof of (h, w, 3) uint8 RGB pixels. A blank image's signature is all zeros.
+
+    A proof is one byte that gives a side, a raw grey square of that side, and a JPEG.
+    """
     height, width, _ = pixels.shape
-    scale = min((PROOF_PIXELS / (height * width)) ** 0.5, 1)
-    size = max(round(width * scale), 1), max(round(height * scale), 1)
-    small = cv2.resize(pixels, size, interpolation=cv2.INTER_AREA)
-    proof = cv2.imencode(".jpg", cv2.cvtColor(small, cv2.COLOR_RGB2BGR), [cv2.IMWRITE_JPEG_QUALITY, 80])[1].tobytes()
-    return _signature(small), proof
+    sample = pixels[::8, :, 1]
+    plain = np.count_nonzero(sample[:, 1:] == sample[:, :-1]) > 0.75 * sample.size
+    scale = min(((PLAIN_PROOF_PIXELS if plain else PROOF_PIXELS) / (height * width)) ** 0.5, 1)
+    small = cv2.resize(
+        pixels, (max(round(width * scale), 1), max(round(height * scale), 1)), None, 0, 0, cv2.INTER_AREA
+    )
+    square = cv2.resize(small, (SKETCH_SIDE, SKETCH_SIDE), interpolation=cv2.INTER_AREA)
+    jpeg = cv2.imencode(".jpg", cv2.cvtColor(small, cv2.COLOR_RGB2BGR), [cv2.IMWRITE_JPEG_QUALITY, 88])[1]
+    return _signature(square), bytes([SKETCH_SIDE]) + cv2.cvtColor(
+        square, cv2.COLOR_RGB2GRAY
+    ).tobytes() + jpeg.tobytes()
 
 
-def _signature(pixels: np.ndarray) -> np.ndarray:
-    square = cv2.resize(pixels, (SQUARE, SQUARE), interpolation=cv2.INTER_AREA).astype(np.float32)
-    layout = cv2.resize(square, (GRID, GRID), interpolation=cv2.INTER_AREA)
-    layout -= layout.mean(axis=(0, 1))
-    if np.abs(layout).max() < 0.1:
+def _signature(square: np.ndarray) -> np.ndarray:
+    """Random Fourier features (Rahimi and Recht, 2007) of the layout, summed over the four quarter turns.
+
+    The cosine of two signatures is then about a Gaussian of the distance between the layouts, at the best turn.
+    """
+    if (square == square[0, 0]).all():
         return np.zeros(SIGNATURE_LENGTH, np.int8)
-    turns = np.stack([np.rot90(layout, turn).ravel() for turn in range(4)]) / np.linalg.norm(layout)
-    frequencies, phases = _waves(turns.shape[1])
-    signature = np.cos(turns @ frequencies + phases).sum(axis=0)
+    planes = np.tensordot(_TO_LUMA_CHROMA, square.astype(np.float32), (1, 2))
+    colour = _CELLS @ planes @ _CELLS.T
+    down, across = np.gradient(planes[0])
+    edges = np.sqrt(_CELLS @ np.abs([across, (across + down) * 0.707, down, (across - down) * 0.707]) @ _CELLS.T)
+    strength, tint = edges.mean(axis=0, keepdims=True), colour.mean(axis=(1, 2), keepdims=True)
+    maps = np.concatenate(
+        [_unit(colour - tint), 0.7 * _unit(strength - strength.mean()), 0.7 * _unit(edges - strength)]
+    )
+    layouts = []
+    for _ in range(4):
+        layouts.append(np.concatenate([maps.ravel(), tint.ravel() / [85, 43, 43]]))
+        maps = np.rot90(maps, axes=(1, 2))[[0, 1, 2, 3, 6, 7, 4, 5]]  # edges change direction as they turn
+    angles = np.stack(layouts) @ _frequencies(len(layouts[0]))
+    signature = np.concatenate([np.cos(angles), np.sin(angles)], axis=1).sum(axis=0)
     return np.round(signature * (127 / np.abs(signature).max())).astype(np.int8)
 
 
+def _unit(maps: np.ndarray) -> np.ndarray:
+    return maps / (np.linalg.norm(maps) + 0.5)  # what is only noise stays small
+
+
 @functools.cache
-def _waves(length: int) -> tuple[np.ndarray, np.ndarray]:
-    random = np.random.RandomState(0)
-    return random.normal(0, BANDWIDTH, (length, SIGNATURE_LENGTH)), random.uniform(0, 2 * np.pi, SIGNATURE_LENGTH)
+def _frequencies(length: int) -> np.ndarray:
+    return np.random.RandomState(0).normal(0, BANDWIDTH, (length, SIGNATURE_LENGTH // 2))

@@ -1,24 +1,62 @@
 """Grouping altered copies of a picture under the best of them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import cv2
 import numpy as np
 
-CANDIDATES = 6  # neighbours by signature to check for each image
-MIN_SIMILARITY = 0.95  # cosine of two signatures under which the pair is not checked
+from distcat.methods import alignment
+
+CANDIDATES = 5  # neighbours by signature to check for each image
+MIN_SIMILARITY = 0.5  # cosine of two signatures under which the pair is not checked
 MAX_ROUNDS = 12  # of further checks; each reaches about CANDIDATES times as many copies as the last
+LIMITS = (
+    0.35,  # pixels that any neighbourhood moves by: compression adds noise, but only a changed scene moves edges
+    0.6,  # error in any neighbourhood, as a share of the contrast there
+    1.0,  # the same against the error elsewhere: compression touches a whole picture, an edit only one place
+    12,  # levels by which a neighbourhood's brightness or colour differs
+)
 
 
 def same_picture(proof_a: bytes, proof_b: bytes) -> bool:
-    """Whether two proofs show one picture."""
-    a, b = (
-        cv2.resize(
-            cv2.imdecode(np.frombuffer(proof, np.uint8), cv2.IMREAD_COLOR), (48, 48), interpolation=cv2.INTER_AREA
-        )
-        for proof in (proof_a, proof_b)
-    )
-    return any(cv2.norm(a, np.rot90(b, turn).copy(), cv2.NORM_INF) < 16 for turn in range(4))
+    """Whether one proof is the other resized, recompressed, cropped or quarter-turned, and differs in nothing else."""
+    if proof_a == proof_b:
+        return True
+    (sketch_a, jpeg_a), (sketch_b, jpeg_b) = map(_unpack, sorted((proof_a, proof_b)))  # either order, one verdict
+    for turn, placement in alignment.rough_placements(sketch_a, sketch_b):
+        a, b = (cv2.imdecode(jpeg, cv2.IMREAD_COLOR) for jpeg in (jpeg_a, jpeg_b))
+        shared = alignment.shared_part(a, np.rot90(b, turn).copy(), placement)
+        if shared and _only_noise(*shared):
+            return True
+    return False
+
+
+def _unpack(proof: bytes) -> tuple[np.ndarray, np.ndarray]:
+    side, content = proof[0], np.frombuffer(proof, np.uint8, offset=1)
+    return content[: side * side].reshape(side, side).astype(np.float32), content[side * side :]
+
+
+def _only_noise(a: np.ndarray, b: np.ndarray) -> bool:
+    return all(found <= limit for found, limit in zip(_differences(a, b), LIMITS, strict=True))
+
+
+def _differences(a: np.ndarray, b: np.ndarray) -> Iterator[float]:
+    """Each measure in LIMITS, of two aligned (h, w, 3) float32 pictures in luma and chroma."""
+    luma_a, luma_b = alignment.blur(a[..., 0], 0.8), alignment.blur(b[..., 0], 0.8)
+    mean, error = (luma_a + luma_b) / 2, luma_a - luma_b
+    # Resampling filters differ in sharpness, which shows as a multiple of the Laplacian.
+    bend = cv2.Laplacian(mean, -1)
+    error -= bend * (np.vdot(bend, error) / (np.vdot(bend, bend) + 1)) + error.mean()
+    slopes = [cv2.Sobel(mean, -1, x, 1 - x, ksize=1, scale=0.5) for x in (0, 1)]
+    yield max(_peak(cv2.blur(error * g, (11, 11)) / (cv2.blur(g * g, (11, 11)) + 20)) for g in slopes)
+    local, contrast = (np.sqrt(np.abs(cv2.blur(e, (5, 5)))) for e in (error**2, slopes[0] ** 2 + slopes[1] ** 2))
+    yield _peak(local / (8 + contrast))
+    yield _peak(local / (2 + 3 * error.std() + 0.2 * contrast))
+    yield _peak(cv2.blur(a - b, (11, 11)))
+
+
+def _peak(values: np.ndarray) -> float:
+    return float(np.abs(values[2:-2, 2:-2]).max())
 
 
 def group_copies(

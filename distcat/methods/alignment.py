@@ -1,0 +1,127 @@
+"""Laying one picture over another that may be a resized, cropped or quarter-turned copy of it.
+
+A placement is (2, 2): the scales, then the shifts, in x and y. With both pictures running from -0.5 to 0.5,
+the point p of the first lies at scale * p + shift in the second.
+"""
+
+from collections.abc import Iterator
+
+import cv2
+import numba
+import numpy as np
+
+UNMOVED = np.array([[1.0, 1.0], [0.0, 0.0]])
+MAX_CHANGE = 0.5  # of a scale or a shift, which bounds how much a crop may take
+OVERHANG = 0.0035  # of a side: reducing by a whole factor pads a picture by up to this much
+MIN_SIDE = 12  # pixels, under which there is too little to compare
+
+
+def blur(plane: np.ndarray, sigma: float) -> np.ndarray:
+    return cv2.GaussianBlur(plane, (0, 0), sigma, borderType=cv2.BORDER_REPLICATE)
+
+
+def rough_placements(a: np.ndarray, b: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
+    """The quarter turns of `b` under which two small grey float32 squares agree, each with its placement."""
+    soft_a, soft_b = blur(a, 2), blur(b, 2)
+    turned = np.stack([np.rot90(soft_b, turn) for turn in range(4)])
+    distances = np.linalg.norm((turned - soft_a).reshape(4, -1), axis=1)
+    for turn in np.argsort(distances)[: np.count_nonzero(distances <= 2 * distances.min() + len(a))]:
+        placement = _refine(soft_a, turned[turn], UNMOVED)
+        if placement is None:
+            continue
+        sharp_b = np.rot90(b, turn).copy()
+        placement = _refine(blur(a, 1), blur(sharp_b, 1), placement)
+        if placement is not None and _overhang(placement) < 0.015:
+            part_a, part_b = _overlay(a, sharp_b, placement)
+            # Cropped squares sample the picture at other places, and so agree less well.
+            allowed = 0.05 + min(3 * np.abs(placement - UNMOVED).max(), 0.1)
+            if blur(part_a - part_b, 1).std() < allowed * (part_a.std() + 4):
+                yield int(turn), placement
+
+
+def shared_part(a: np.ndarray, b: np.ndarray, rough: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
+    """What two BGR pictures both show, aligned, as float32 luma and chroma at the coarser one's resolution.
+
+    None unless one lies within the other: frames from a moving camera each show something that the other lacks.
+    """
+    size = np.minimum(_size(a), _size(b) * rough[0])
+    if size.min() < MIN_SIDE:
+        return None
+    a, b = _resampled(a, size), _resampled(b, size / rough[0])
+    placement = _refine(blur(a[..., 0], 1.2), blur(b[..., 0], 1.2), rough)
+    if placement is None or _overhang(placement) > OVERHANG:
+        return None
+    parts = _overlay(a, b, placement)
+    return parts if _size(parts[0]).min() >= MIN_SIDE // 2 else None
+
+
+def _size(picture: np.ndarray) -> np.ndarray:
+    return np.array(picture.shape[1::-1])
+
+
+def _resampled(picture: np.ndarray, size: np.ndarray) -> np.ndarray:
+    resized = cv2.resize(picture, size.round().astype(int).tolist(), interpolation=cv2.INTER_AREA)
+    return cv2.cvtColor(resized, cv2.COLOR_BGR2YCrCb).astype(np.float32)
+
+
+def _overhang(placement: np.ndarray) -> float:
+    """How far the inner picture sticks out of the outer one, as a share of a side."""
+    scale, shift = placement
+    beyond = np.array([scale / 2 + shift, scale / 2 - shift]) - 0.5
+    return min(beyond.max(), -beyond.min())
+
+
+def _pixel_map(a: np.ndarray, b: np.ndarray, placement: np.ndarray) -> tuple[np.ndarray, ...]:
+    """Pixel p of `a` lies at step * p + origin in `b`, and is clear of both borders for start <= p < stop."""
+    (scale, shift), size_a, size_b = placement, _size(a), _size(b)
+    step = scale * size_b / size_a
+    origin = (shift + 0.5 - scale / 2) * size_b + step / 2 - 0.5
+    start = np.maximum(np.ceil((0.5 - origin) / step), 1).astype(np.int64)
+    stop = np.minimum((size_b - 1.5 - origin) // step + 1, size_a - 1).astype(np.int64)
+    return step, origin, start, stop
+
+
+def _overlay(a: np.ndarray, b: np.ndarray, placement: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    step, origin, start, stop = _pixel_map(a, b, placement)
+    matrix = np.column_stack([np.diag(step), origin + step * start])
+    flags = cv2.INTER_CUBIC | cv2.WARP_INVERSE_MAP
+    moved = cv2.warpAffine(b, matrix, (stop - start).tolist(), flags=flags, borderMode=cv2.BORDER_REPLICATE)
+    return a[start[1] : stop[1], start[0] : stop[0]], moved
+
+
+def _refine(a: np.ndarray, b: np.ndarray, placement: np.ndarray) -> np.ndarray | None:
+    """Gauss-Newton steps on the squared difference of two planes (Lucas and Kanade, 1981). None if they stray."""
+    for _ in range(6):
+        system = _normal_equations(a, b, *_pixel_map(a, b, placement))
+        damping = np.eye(4) * (1e-4 * system.trace() + 1)  # holds still what a plain picture leaves open
+        change = np.linalg.solve(system[:, :4] + damping, system[:, 4]).reshape(2, 2)
+        placement = placement + change * placement[0]
+        if np.abs(placement - UNMOVED).max() > MAX_CHANGE:
+            return None
+        if np.abs(change).max() * max(a.shape) < 0.1:
+            break
+    return placement
+
+
+@numba.njit(nogil=True, cache=True, fastmath=True)
+def _normal_equations(
+    a: np.ndarray, b: np.ndarray, step: np.ndarray, origin: np.ndarray, start: np.ndarray, stop: np.ndarray
+) -> np.ndarray:
+    """(4, 5): J'J beside J'(a - b), where J is how `a` changes with each number of a placement."""
+    height, width = a.shape
+    system = np.zeros((4, 5))
+    for y in range(start[1], stop[1]):
+        row = step[1] * y + origin[1]
+        top, down = int(row), row % 1
+        for x in range(start[0], stop[0]):
+            column = step[0] * x + origin[0]
+            left = int(column)
+            upper = b[top, left] + (column - left) * (b[top, left + 1] - b[top, left])
+            lower = b[top + 1, left] + (column - left) * (b[top + 1, left + 1] - b[top + 1, left])
+            dx, dy = (a[y, x + 1] - a[y, x - 1]) / 2.0, (a[y + 1, x] - a[y - 1, x]) / 2.0
+            error = a[y, x] - upper - down * (lower - upper)
+            terms = dx * (x + 0.5 - width / 2), dy * (y + 0.5 - height / 2), dx * width, dy * height, error
+            for i in range(4):
+                for j in range(5):
+                    system[i, j] += terms[i] * terms[j]
+    return system
