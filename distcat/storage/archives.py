@@ -99,7 +99,13 @@ def index(location: str) -> tuple[list[Member], str]:
         except Exception as error:
             if not (is_damage(error) or isinstance(error, UnicodeDecodeError | NotImplementedError)):
                 raise
-            return list(members.values()), f"damaged archive ({describe(error)})"
+            problem = f"damaged archive ({describe(error)})"
+            # Members before a cut are whole. Other damage to a compressed stream shows only some way after it.
+            is_cut = isinstance(error, EOFError)
+            return [
+                member._replace(problem=problem) if member.packing in STREAMS and not is_cut else member
+                for member in members.values()
+            ], problem
     return list(members.values()), "" if members else "an archive with no files"
 
 

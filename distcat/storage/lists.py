@@ -5,6 +5,7 @@ import io
 import os
 import posixpath
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -60,7 +61,9 @@ def read_labels(url: str) -> dict[str, str]:
     column = _label_column(url, header, lines, paths)
     labels: dict[str, tuple[str, int]] = {}
     for line in lines:
-        if (cell := _cell(line, paths)) and (label := _cell(line, column)):
+        if (cell := _cell(line, paths)) and (
+            label := unicodedata.normalize("NFC", " ".join(_cell(line, column).split()))
+        ):
             path = shown(_locate(url, cell))
             earlier, number = labels.setdefault(path, (label, line.number))
             if earlier != label:
@@ -100,10 +103,15 @@ def _read(url: str, *, labelled: bool) -> tuple[_Line | None, list[_Line]]:
     if "\0" in text:
         raise _refusal(url, "it is not text", "Save it as CSV in UTF-8, or as Parquet with the suffix .parquet")
     separator = _separator(url, text, labelled)
-    lines = [line for line in _split(url, text, separator) if any(line.cells) and not _is_comment(line)]
+    lines = [line for line in _split(url, text, separator) if any(line.cells) and not _is_comment(url, line)]
     start = next((at for at, line in enumerate(lines[:_TOP]) if _names_a_file(url, line)), None)
     above = lines[: _TOP if start is None else start]
     header = next((line for line in reversed(above) if _named(line, _PATH_HEADERS + _LABEL_HEADERS)), None)
+    if header and len(header.cells) == 1 and _exists(url, name := header.cells[0]):
+        inside = _locate(url, name) + "/"
+        if not any(_locate(url, line.cells[0]).startswith(inside) for line in lines[:_TOP]):
+            cause = f"in line {header.number}, {name!r} could be a header or the folder of that name"
+            raise _refusal(url, cause, f"Write `path` for a header, or `./{name}` for the folder")
     if header:  # A table joined from several files repeats its header.
         return header, [line for line in lines if line.number > header.number and line.cells != header.cells]
     # Above the first file stand titles, headers of unknown names, or files that are missing and have no suffix.
@@ -130,15 +138,10 @@ def _split(url: str, text: str, separator: str) -> Iterator[_Line]:
             is_quoted = len(line) > 1 and line[0] == line[-1] and line[0] in "\"'"
             yield _Line(number, [line[1:-1].replace('""', '"') if is_quoted else line])
         return
-    reader = csv.reader(stream, delimiter=separator, skipinitialspace=True)
+    reader = csv.reader(stream, delimiter=separator, skipinitialspace=True, strict=True)
     number = 1
     try:
         for cells in reader:
-            if sum(
-                cell.count("\n") and bool(re.search(r"\.\w+\W.*\n.*\.\w+" + re.escape(separator), cell))
-                for cell in cells
-            ):
-                raise csv.Error("a quote is not closed")
             yield _Line(number, [cell.strip() for cell in cells])
             number = reader.line_num + 1
     except csv.Error as error:
@@ -168,13 +171,10 @@ def _separator(url: str, text: str, labelled: bool) -> str:
     return max(present or [""] if labelled else ["", *present], key=sense)
 
 
-def _is_comment(line: _Line) -> bool:
+def _is_comment(url: str, line: _Line) -> bool:
     first = line.cells[0]
-    return (
-        first.startswith("sep=")
-        or first == "#" * len(line.cells)
-        or (first.startswith("# ") and not _named(line, _PATH_HEADERS))
-    )
+    is_remark = f"{first} ".startswith("# ") and not any(line.cells[1:])
+    return (is_remark or first.startswith("sep=")) and not _exists(url, first)
 
 
 def _is_bare_path(line: _Line) -> bool:

@@ -13,8 +13,10 @@ if TYPE_CHECKING:
 
 _SCHEME = re.compile(r"([a-z][a-z0-9+.-]+)://", re.I)
 _FILE = re.compile(r"(?:file|local)://(?:localhost(?=/))?", re.I)
-# A URL ends where a chained one starts. What follows zip:// or tar:// is a member's name, which holds no secret.
-_URL = re.compile(r"(?<![a-z0-9+])(?!(?:zip|tar|file)://)([a-z][a-z0-9+]{1,20})://((?:(?!::?\w+://|::/)\S)*)", re.I)
+# What follows zip:// or tar:// is a member's name, which holds no secret.
+_START = r"(?<![a-z0-9+])(?!(?:zip|tar|file)://)([a-z][a-z0-9+]{1,20})://"
+_URL = re.compile(_START + r"(?:(?!::\w+://|::/)\S)*", re.I)
+_UP_TO_NEXT_URL = re.compile(_START + r"((?:(?![a-z][a-z0-9+]{1,20}://)\S)*)", re.I)
 # Passwords hold "@" and secret keys hold "/", often unquoted; host:port/a@2x.png is neither.
 _LOGIN = re.compile(r"[^/?]*:[^/?]*@|[^/:@\[]+:(?!\d*[/?])[^@]*@")
 _S3_LOGIN = re.compile(r"(?!arn:)([^/:@]+):([^@]*)@")
@@ -60,15 +62,19 @@ def absolute(location: str | os.PathLike[str]) -> str:
 
 def redact(text: str) -> str:
     """The text without the passwords, keys and signatures of any URL in it."""
-    return _URL.sub(_redact_url, text) if "://" in text else text
+    if "://" in text and "@" in text:
+        text = _UP_TO_NEXT_URL.sub(_redact_login, text)
+    if "://" in text and "?" in text:
+        text = _URL.sub(lambda url: _QUERY.sub(_redact_query, url[0]), text)
+    return text
 
 
-def _redact_url(url: re.Match[str]) -> str:
+def _redact_login(url: re.Match[str]) -> str:
     protocol, rest = url[1].lower(), url[2]
     login = (_S3_LOGIN if protocol in ("s3", "s3a") else _LOGIN).match(rest)
-    if login := login or (protocol in ("http", "https") and _WEB_LOGIN.match(rest)) or None:
-        rest = rest[login.end() :]
-    return f"{url[1]}://{_QUERY.sub(_redact_query, rest)}"
+    if not login and protocol in ("http", "https"):
+        login = _WEB_LOGIN.match(rest)
+    return f"{url[1]}://{rest[login.end() :]}" if login else url[0]
 
 
 def _redact_query(query: re.Match[str]) -> str:

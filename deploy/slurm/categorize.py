@@ -1,0 +1,64 @@
+"""Run distcat on workers that SLURM starts. Submitting the same command again resumes."""
+
+import argparse
+import sys
+import tempfile
+from pathlib import Path
+
+from dask_jobqueue import SLURMCluster
+from distributed import Client
+
+import distcat
+from distcat.errors import DistcatError
+
+
+def parse(arguments: list[str]) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("sources", nargs="+")
+    parser.add_argument("-o", "--output", required=True, help="the run folder, which every node must reach")
+    parser.add_argument("-k", type=int, help="number of categories; chosen from the images if left out")
+    parser.add_argument("--jobs", type=int, default=4, help="SLURM jobs of workers")
+    parser.add_argument("--cores", type=int, default=16, help="workers in each job, with one core and 4 GiB each")
+    parser.add_argument("--walltime", default="12:00:00")
+    parser.add_argument("--partition")
+    parser.add_argument("--account")
+    parser.add_argument("--interface", help="the network between the nodes, such as ib0")
+    return parser.parse_args(arguments)
+
+
+def make_cluster(options: argparse.Namespace, key_folder: str) -> SLURMCluster:
+    return SLURMCluster(
+        job_name="distcat-worker",
+        queue=options.partition,
+        account=options.account,
+        walltime=options.walltime,
+        cores=options.cores,
+        processes=options.cores,
+        memory=f"{4 * options.cores}GiB",
+        interface=options.interface,
+        # Other users share this network, and whoever reaches a scheduler can run code as its owner.
+        security=True,
+        protocol="tls://",
+        shared_temp_directory=key_folder,
+        scheduler_options={"dashboard_address": "127.0.0.1:0"},
+        worker_extra_args=["--no-dashboard", "--dashboard-address", "127.0.0.1:0"],
+    )
+
+
+def main() -> None:
+    options = parse(sys.argv[1:])
+    with (
+        tempfile.TemporaryDirectory(prefix=".distcat-keys-", dir=Path.home()) as key_folder,
+        make_cluster(options, key_folder) as cluster,
+        Client(cluster) as client,
+    ):
+        cluster.scale(jobs=options.jobs)
+        try:
+            distcat.categorize(options.sources, options.output, k=options.k, client=client)
+        except DistcatError as error:
+            print(error, file=sys.stderr)
+            sys.exit(error.exit_status)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,147 @@
+"""Each file in deploy/, checked by its own tool's parser or schema. No container or batch job is started."""
+
+import importlib
+import importlib.util
+import json
+import os
+import re
+import runpy
+import shlex
+import shutil
+import stat
+import subprocess
+import tomllib
+from pathlib import Path
+
+import pytest
+import yaml
+
+from tests.s3_server import require
+
+ROOT = Path(__file__).parents[1]
+DEPLOY = ROOT / "deploy"
+
+
+def need(module):
+    require(importlib.util.find_spec(module), module)
+    return importlib.import_module(module)
+
+
+def parse_dask_command(words):
+    """The options as Dask's own command line reads them."""
+    assert words[0] == "dask"
+    command = importlib.import_module(f"distributed.cli.dask_{words[1]}").main
+    options = command.make_context(words[1], words[2:]).params
+    assert not options["preload_argv"]  # where Dask puts the options that it does not know
+    return options
+
+
+def manifests():
+    paths = (DEPLOY / "kubernetes").glob("*.yaml")
+    return {manifest["kind"]: manifest for path in paths for manifest in yaml.safe_load_all(path.read_text())}
+
+
+def compose_config(**variables):
+    require(shutil.which("docker-compose"), "docker-compose")
+    command = ["docker-compose", "-f", DEPLOY / "compose.yaml", "--profile", "command", "config", "--format", "json"]
+    return subprocess.run(command, env={"PATH": os.environ["PATH"], **variables}, capture_output=True, text=True)
+
+
+def test_the_image_installs_this_checkout_and_does_not_run_as_root():
+    steps = need("dockerfile").parse_file(str(DEPLOY / "Dockerfile"))
+    assert {step.cmd for step in steps} == {"FROM", "ARG", "COPY", "RUN", "USER", "WORKDIR", "CMD"}
+    copied = {name for step in steps if step.cmd == "COPY" for name in step.value[:-1]}
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    assert copied >= {"pyproject.toml", "distcat", project["readme"]}
+    assert all((ROOT / name).exists() for name in copied)
+    assert copied == set(re.findall(r"^!(.*)", (DEPLOY / "Dockerfile.dockerignore").read_text(), re.M))
+    (install,) = (step.value[0] for step in steps if step.cmd == "RUN")
+    assert set(re.findall(r"\[(.*)\]", install)[0].split(",")) <= set(project["optional-dependencies"])
+    assert [step.value for step in steps if step.cmd == "USER"] == [("1000",)]
+
+
+def test_compose_publishes_only_the_dashboard_and_s3_and_only_on_loopback():
+    result = compose_config(DISTCAT_S3_SECRET="dummy")
+    assert result.returncode == 0, result.stderr
+    services = json.loads(result.stdout)["services"]
+    published = {
+        (port["host_ip"], port["target"]) for service in services.values() for port in service.get("ports", [])
+    }
+    assert published == {("127.0.0.1", 8787), ("127.0.0.1", 8333)}
+    port = parse_dask_command(services["scheduler"]["command"])["port"]
+    assert parse_dask_command(services["worker"]["command"])["scheduler"] == f"tcp://scheduler:{port}"
+    assert {service["environment"]["AWS_SECRET_ACCESS_KEY"] for service in services.values()} == {"dummy"}
+
+
+def test_compose_has_no_default_secret():
+    result = compose_config()
+    assert result.returncode != 0
+    assert "DISTCAT_S3_SECRET" in result.stderr
+
+
+def test_seaweedfs_knows_every_option_that_compose_gives_it():
+    require(shutil.which("weed"), "SeaweedFS (weed)")
+    usage = subprocess.run(["weed", "server", "-h"], capture_output=True, text=True)
+    known = set(re.findall(r"^\s+(-\S+)", usage.stdout + usage.stderr, re.M))
+    command = yaml.safe_load((DEPLOY / "compose.yaml").read_text())["services"]["s3"]["command"]
+    assert {option.partition("=")[0] for option in command[1:]} <= known
+
+
+@pytest.mark.parametrize("kind", ["Namespace", "NetworkPolicy", "Job"])
+def test_manifests_fit_the_kubernetes_schema(kind):
+    need("kubernetes_validate").validate(manifests()[kind], "1.32", strict=True)
+
+
+def closed(schema):
+    """The schema with unknown fields refused, as kubectl refuses them."""
+    if not isinstance(schema, dict):
+        return schema
+    refusal = {"additionalProperties": False} if "properties" in schema and "type" in schema else {}
+    return refusal | {key: closed(value) for key, value in schema.items()}
+
+
+def test_the_dask_cluster_fits_the_operators_schema():
+    package = importlib.util.find_spec("dask_kubernetes")  # not imported: only its definitions are needed
+    require(package, "dask-kubernetes")
+    (path,) = Path(package.origin).parent.glob("operator/deployment/helm/*/crds/daskcluster.yaml")
+    definition = yaml.load(path.read_text(), getattr(yaml, "CSafeLoader", yaml.SafeLoader))["spec"]
+    (version,) = definition["versions"]
+    cluster = manifests()["DaskCluster"]
+    assert cluster["apiVersion"] == f"{definition['group']}/{version['name']}"
+    schema = closed(version["schema"]["openAPIV3Schema"]["properties"]["spec"])
+    need("jsonschema").Draft4Validator(schema).validate(cluster["spec"])
+
+
+def test_the_kubernetes_job_finds_a_scheduler_that_is_not_public():
+    cluster, job = manifests()["DaskCluster"], manifests()["Job"]
+    scheduler = cluster["spec"]["scheduler"]
+    assert scheduler["service"]["type"] == "ClusterIP"
+    assert set(manifests()) == {"Namespace", "NetworkPolicy", "DaskCluster", "Job"}
+    port = parse_dask_command(scheduler["spec"]["containers"][0]["args"])["port"]
+    assert parse_dask_command(cluster["spec"]["worker"]["spec"]["containers"][0]["args"])["nthreads"] == 1
+    arguments = job["spec"]["template"]["spec"]["containers"][0]["args"]
+    assert arguments[-2:] == ["--scheduler", f"tcp://{cluster['metadata']['name']}-scheduler:{port}"]
+
+
+def test_slurm_workers_use_tls_with_private_keys(tmp_path):
+    need("dask_jobqueue")
+    import psutil
+
+    loopback = next(name for name in psutil.net_if_addrs() if name.startswith("lo"))
+    script = runpy.run_path(str(DEPLOY / "slurm" / "categorize.py"))
+    options = script["parse"](["photos", "-o", "run", "--cores", "2", "--partition", "cpu", "--interface", loopback])
+    with script["make_cluster"](options, str(tmp_path)) as cluster:
+        job = cluster.job_script()
+        assert cluster.scheduler.http_server.address == "127.0.0.1"
+    assert {"#SBATCH -p cpu", "#SBATCH --cpus-per-task=2", "#SBATCH --mem=8G"} <= set(job.splitlines())
+    subprocess.run(["bash", "-n", "-c", job], check=True)
+    words = shlex.split(job.strip().splitlines()[-1])
+    worker = parse_dask_command(["dask", "worker", *words[3:]])
+    assert worker["scheduler"].startswith("tls://127.0.0.1:")
+    assert (worker["nthreads"], worker["dashboard_address"]) == (1, "127.0.0.1:0")
+    assert Path(worker["tls_key"]).parent == tmp_path
+    assert stat.S_IMODE(Path(worker["tls_key"]).stat().st_mode) == 0o600
+
+
+def test_the_batch_script_is_valid_shell():
+    subprocess.run(["bash", "-n", DEPLOY / "slurm" / "categorize.sbatch"], check=True)
