@@ -37,7 +37,10 @@ def free_ports(count):
 
 
 class S3Server:
-    """A context manager. `stop()` and `start()` take it away and bring it back, with the same address and data."""
+    """A context manager. `stop()` and `start()` take it away and bring it back, with the same address and data.
+
+    SeaweedFS 4.18 holds back writes for its first 15 seconds, so the first upload is slow.
+    """
 
     def __init__(self, folder):
         self.folder = Path(folder)

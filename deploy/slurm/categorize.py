@@ -2,7 +2,6 @@
 
 import argparse
 import sys
-import tempfile
 from pathlib import Path
 
 from dask_jobqueue import SLURMCluster
@@ -47,11 +46,9 @@ def make_cluster(options: argparse.Namespace, key_folder: str) -> SLURMCluster:
 
 def main() -> None:
     options = parse(sys.argv[1:])
-    with (
-        tempfile.TemporaryDirectory(prefix=".distcat-keys-", dir=Path.home()) as key_folder,
-        make_cluster(options, key_folder) as cluster,
-        Client(cluster) as client,
-    ):
+    keys = Path.home() / ".distcat-keys"  # dask-jobqueue deletes its files there when it ends
+    keys.mkdir(mode=0o700, exist_ok=True)
+    with make_cluster(options, str(keys)) as cluster, Client(cluster) as client:
         cluster.scale(jobs=options.jobs)
         try:
             distcat.categorize(options.sources, options.output, k=options.k, client=client)

@@ -18,7 +18,7 @@ from distcat.storage.urls import filesystem, is_web, scheme
 
 MAX_BYTES = 512 << 20  # of one file or member
 LARGE_BYTES = 16 << 20  # above this, a file's first bytes decide whether the rest is read
-MAX_MEMBERS = 5_000_000
+MAX_MEMBERS = 2_000_000
 MAX_HEADER_BYTES = 1 << 20  # of a tar member's name and attributes
 TOO_LARGE = f"larger than the limit of {MAX_BYTES >> 20} MiB"
 

@@ -13,7 +13,7 @@ from distcat.errors import UsageError
 from distcat.storage import archives
 from distcat.storage.archives import LARGE_BYTES, MAX_BYTES, is_sequential
 from distcat.storage.retries import describe, patiently
-from distcat.storage.urls import absolute, escape, filesystem, scheme, unescape
+from distcat.storage.urls import absolute, escape, filesystem, is_web, scheme, unescape
 from distcat.storage.walking import shown
 
 __all__ = ["MAX_BYTES", "Unreadable", "can_read", "is_sequential", "read_files", "read_url", "to_address"]
@@ -50,7 +50,7 @@ def read_files(files: list[Row], wanted: Callable[[bytes], bool]) -> Iterator[by
     pool, in_turn = ThreadPoolExecutor(_THREADS, "read"), ThreadPoolExecutor(1, "read-in-turn")
     try:
         for group in _groups(files):
-            weight = sum(max(row["size"], 0) for row in group)
+            weight = sum(row["size"] if row["size"] >= 0 else _JOINED_BYTES for row in group)
             while ahead and (len(ahead) >= _AHEAD_REQUESTS or weight + sum(held for _, held in ahead) > _AHEAD_BYTES):
                 yield from ahead.popleft()[0].result()
             executor = in_turn if group[0]["packing"] in archives.STREAMS else pool
@@ -130,7 +130,8 @@ class _Reader:
         if row["size"] > LARGE_BYTES and not self._wanted(head := _read_range(url, 0, HEAD_BYTES)):
             return head
         fs, path = filesystem(url)
-        data = fs.cat_file(path)
+        # One byte more than was listed shows that a file has grown, without fetching all of it.
+        data = fs.cat_file(path) if is_web(url) or not row["size"] else _read_range(url, 0, row["size"] + 1)
         return data if len(data) == row["size"] else _CHANGED
 
     def _members(self, location: str, group: list[Row]) -> list[bytes | Unreadable]:

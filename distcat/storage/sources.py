@@ -10,8 +10,9 @@ import pandas as pd
 from distcat.errors import DistcatError, UsageError
 from distcat.storage import archives
 from distcat.storage.lists import is_list, read_paths
+from distcat.storage.reading import can_read
 from distcat.storage.retries import describe, patiently
-from distcat.storage.urls import absolute, escape, is_web, unescape
+from distcat.storage.urls import absolute, escape, unescape
 from distcat.storage.walking import (
     MARKER,
     MISSING,
@@ -112,7 +113,9 @@ def _index(archive: tuple[str, str]) -> pd.DataFrame | str:
     location, stamp = archive
     try:
         members, problem = patiently(archives.index, location)
-    except OSError as error:
+    except DistcatError:
+        raise
+    except Exception as error:  # The driver tells a bad file from a worker that lacks its drive or its keys.
         return describe(error)
     path, is_wanted = shown(location), outside_marked(member.name for member in members)
     rows = [
@@ -121,7 +124,8 @@ def _index(archive: tuple[str, str]) -> pd.DataFrame | str:
         if is_wanted(name)
     ]
     if problem:
-        rows.append((path, "", 0, stamp, path, stamp, max((row[6] for row in rows), default=0) + 1, 0, "", problem))
+        last = max((member.offset for member in members), default=0)
+        rows.append((path, "", 0, stamp, path, stamp, last + 1, 0, "", problem))
     return _frame(rows)
 
 
@@ -135,7 +139,7 @@ class _Listing:
         self._archives: dict[str, tuple[str, str]] = {}  # path: location and stamp
         self._whole: set[str] = set()  # archives of which every member is wanted
         self._picked: dict[str, set[str]] = defaultdict(set)  # the wanted members of the others
-        self._web: dict[str, tuple[int, str]] = {}
+        self._signed: dict[str, tuple[int, str]] = {}
 
     @cached_property
     def _readable(self) -> pd.Series:
@@ -161,7 +165,7 @@ class _Listing:
         if not location.startswith("/"):
             path = shown(location)
             # Where a parameter that looks like a secret tells two files apart, both keep a row.
-            if path != address and is_web(path) and self._web.setdefault(path, (size, stamp)) != (size, stamp):
+            if path != address and "?" in address and self._signed.setdefault(path, (size, stamp)) != (size, stamp):
                 path += f"#{zlib.crc32(f'{size}{stamp}'.encode()):08x}"
         if not problem and archives.is_archive(location):
             self._archives.setdefault(path, (location, f"{size}:{stamp}"))
@@ -202,6 +206,11 @@ class _Listing:
     def _add_archive(self, path: str, rows: pd.DataFrame | str) -> None:
         location, stamp = self._archives[path]
         if isinstance(rows, str):
+            if not can_read({"address": escape(location), "size": 1}):
+                raise DistcatError(
+                    f"A worker cannot read {path} ({rows}), though this machine can. Keep the sources where every "
+                    "worker reaches them at the same path, and give each worker the credentials."
+                )
             if self.were_readable([path]):
                 raise unlistable(location, rows)
             self.add(location, 0, "", f"cannot be opened ({rows})")

@@ -18,6 +18,7 @@ from distcat.storage.urls import escape, filesystem, is_web, redact, scheme
 MARKER = ".distcat"  # A folder that holds this file is a run or an export.
 MISSING = "listed but missing"
 BROKEN_LINK = "broken link"
+_MOUNT_OR_FORGET = "Mount its drive or, if it is gone for good, remove the link or line that names it"
 _PATTERN = re.compile(r"[*?]|\[.+\]")
 _WORTH_A_LISTING = 16  # wanted keys in one remote folder
 
@@ -39,11 +40,10 @@ def outside_marked(names: Iterable[str]) -> Callable[[str], bool]:
     return lambda name: not name.startswith(prefixes) and name.rpartition("/")[2] != MARKER
 
 
-def unlistable(location: str, cause: str) -> DistcatError:
-    return DistcatError(
-        f"Cannot list {shown(location)}: {cause}. Nothing was changed. Mount the drive, or check the permissions and "
-        "credentials, then run the same command again."
-    )
+def unlistable(
+    location: str, cause: str, remedy: str = "Check its drive, the permissions and the credentials"
+) -> DistcatError:
+    return DistcatError(f"Cannot list {shown(location)}: {cause}. Nothing was changed. {remedy}.")
 
 
 @dataclass
@@ -87,7 +87,7 @@ class Walker:
 
     def _dangling(self, location: str, problem: str) -> None:
         if self._held_files(location):
-            raise unlistable(location, f"{problem}, though it held files before")
+            raise unlistable(location, f"{problem}, though it held files before", _MOUNT_OR_FORGET)
         self.tally.dangling.append(shown(location))
         self._emit(location, 0, "", problem)
 
@@ -128,7 +128,7 @@ class Walker:
             before = self.tally.readable
             self._tree(path)
             if self.tally.readable == before and not _holds_files(path) and self._held_files(path):
-                raise unlistable(path, "the link leads to an empty folder, which held files before")
+                raise unlistable(path, "the link leads to an empty folder, which held files before", _MOUNT_OR_FORGET)
 
     def _tree(self, root: str) -> None:
         pending = [(root, os.path.realpath(root))]

@@ -8,6 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from distcat.errors import DistcatError
 from distcat.storage import archives
 from distcat.storage.reading import Unreadable, is_sequential, read_url, to_address
 from tests.storage.helpers import contents, listing, pack
@@ -44,6 +45,19 @@ def test_only_a_changed_archive_is_indexed_again_and_only_changed_members_change
     assert all(isinstance(data, Unreadable) and data.passing for data in contents(first).values())
 
 
+def test_an_archive_that_only_a_worker_cannot_open_stops_the_scan(tmp_path):
+    path = pack(tmp_path / "a.tar", {"a": b"one"})
+
+    def spread_without_the_drive(function, items):
+        path.rename(tmp_path / "away")
+        results = [function(item) for item in items]
+        (tmp_path / "away").rename(path)
+        return results
+
+    with pytest.raises(DistcatError, match=r"A worker cannot read .*a\.tar"):
+        listing(path, spread=spread_without_the_drive)
+
+
 def test_a_list_picks_members_without_hiding_the_others_later(tmp_path):
     whole = listing(pack(tmp_path / "a.tar", {"a.jpg": b"1", "b.jpg": b"2"}))
     (tmp_path / "list.txt").write_text(f"{whole['path'][1]}\ntar://gone.jpg::a.tar\n")
@@ -71,15 +85,14 @@ def test_a_cut_tar_keeps_its_whole_members_and_tells_of_the_rest(tmp_path, lengt
     assert rest.reason.startswith("damaged archive")
 
 
-@pytest.mark.parametrize("name", ["a.zip", "a.tgz", "a.tar.xz", "a.tar.bz2"])
-@given(place=st.floats(0, 0.999), cut=st.booleans())
+@given(name=st.sampled_from(["a.zip", "a.tgz", "a.tar.xz", "a.tar.bz2"]), place=st.floats(0, 0.999), cut=st.booleans())
 def test_damage_never_stops_the_listing_or_gives_wrong_bytes(tmp_path, name, place, cut):
     members = {"a": random.Random(1).randbytes(300), "b": b"second" * 50}
     data = bytearray(pack(tmp_path / name, members).read_bytes())
     at = int(place * len(data))
     data[at] ^= 0x10
     (tmp_path / name).write_bytes(data[:at] if cut else data)
-    read = list(contents(listing(tmp_path)).values())
+    read = list(contents(listing(tmp_path / name)).values())
     good = [item for item in read if isinstance(item, bytes)]
     assert set(good) <= set(members.values())
     assert len(good) == 2 or len(read) > len(good)

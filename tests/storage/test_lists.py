@@ -101,7 +101,7 @@ def test_escapes_and_backslashes_in_real_names_are_understood(tmp_path):
     assert read_paths(save(tmp_path, "caf\\xe9.jpg\na\\b.jpg")) == [f"{tmp_path}/caf\\xe9.jpg", f"{tmp_path}/a\\b.jpg"]
 
 
-TEXT = st.text("ab1 ,;'\"é|#", min_size=1, max_size=8).map(str.strip).filter(bool)
+TEXT = st.text("ab1 ,;'\"é|#", min_size=1, max_size=8).map(lambda text: " ".join(text.split())).filter(bool)
 
 
 @given(st.dictionaries(TEXT.map("{}.jpg".format), TEXT, min_size=1), st.sampled_from(",;\t"))

@@ -19,6 +19,13 @@ def upload(s3, files):
     return url
 
 
+def test_more_than_a_thousand_keys_are_listed_and_a_list_finds_its_own(s3):
+    names = [f"{number:04}.jpg" for number in range(1010)]
+    url = upload(s3, dict.fromkeys(names, b"") | {"list.txt": "\n".join([*names[990:], "gone.jpg"]).encode()})
+    assert list(listing(url)["path"]) == [f"{url}/{name}" for name in [*names, "list.txt"]]
+    assert list(listing(f"{url}/list.txt")["problem"]) == [""] * 20 + ["listed but missing"]
+
+
 def test_a_bucket_is_listed_like_a_folder(s3, tmp_path):
     plain = {"a [1] é+%20.jpg": b"one", "sub/b.jpg": b"two", "empty": b""}
     packed = {name: pack(tmp_path / name, {"m": b"3", "n": b"4"}).read_bytes() for name in ["a.tar", "a.tgz", "a.zip"]}
@@ -44,13 +51,6 @@ def test_a_bucket_is_listed_like_a_folder(s3, tmp_path):
             listing(missing)
 
 
-def test_more_than_a_thousand_keys_are_listed_and_a_list_finds_its_own(s3):
-    names = [f"{number:04}.jpg" for number in range(1010)]
-    url = upload(s3, dict.fromkeys(names, b"") | {"list.txt": "\n".join([*names[990:], "gone.jpg"]).encode()})
-    assert list(listing(url)["path"]) == [f"{url}/{name}" for name in [*names, "list.txt"]]
-    assert list(listing(f"{url}/list.txt")["problem"]) == [""] * 20 + ["listed but missing"]
-
-
 def test_keys_in_a_url_are_used_and_shown_nowhere(s3, tmp_path):
     url = upload(s3, {"a.jpg": b"one", "a.zip": pack(tmp_path / "a.zip", {"m": b"two"}).read_bytes()})
     table = listing(url.replace("://", f"://{KEY}:{SECRET}@"))
@@ -59,6 +59,11 @@ def test_keys_in_a_url_are_used_and_shown_nowhere(s3, tmp_path):
     with pytest.raises(DistcatError, match="credentials") as refusal:
         listing(url.replace("://", f"://{KEY}:wrong@"))
     assert "wrong" not in str(refusal.value)
+
+
+def test_files_that_differ_only_in_what_looks_like_a_secret_each_keep_a_row(s3):
+    url = upload(s3, {"a.jpg?token=1": b"one", "a.jpg?token=2": b"two"})
+    assert sorted(contents(listing(url)).values()) == [b"one", b"two"]
 
 
 def test_presigned_urls_are_read_and_keep_their_path_when_signed_anew(s3, tmp_path):
