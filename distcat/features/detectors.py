@@ -15,6 +15,8 @@ WINDOW = 6
 SURF_WINDOW = 20  # in SURF's own scales
 PATCH_SIZE = 4  # of dense and random patches
 STAR_MARGIN = 48  # pixels along each edge where STAR finds nothing
+HESSIAN_MARGIN = 40  # pixels added to each edge, since pyhesaff drops a point whose patch leaves the picture
+HESSIAN_THRESHOLD = 2.0  # its default of 16 / 3 finds nothing on smooth objects
 
 
 @dataclass(frozen=True)
@@ -116,13 +118,16 @@ def hessian_affine(grey: np.ndarray, limit: int) -> Points:
     """
     import pyhesaff
 
-    ellipses, _ = pyhesaff.detect_feats_in_image(grey)
+    padded = np.pad(grey, HESSIAN_MARGIN, "edge")
+    ellipses, _ = pyhesaff.detect_feats_in_image(padded, threshold=HESSIAN_THRESHOLD)
+    places = ellipses[:, :2] - HESSIAN_MARGIN
+    ellipses = ellipses[((places >= 0) & (places < grey.shape[::-1])).all(axis=1)]
     if not len(ellipses):
         return Points(np.empty((0, 4)))
-    x, y, a, _, d, angle = ellipses.astype(float).T
+    x, y, a, _, d, angle = (ellipses - (HESSIAN_MARGIN, HESSIAN_MARGIN, 0, 0, 0, 0)).T
     frames = np.column_stack([x, y, 2 * np.sqrt(a * d) / pyhesaff.get_hesaff_default_params()["mrSize"], angle])
     kept = np.argsort(-_blob_contrast(grey, frames), kind="stable")[:limit]
-    patches = pyhesaff.extract_patches(grey, ellipses[kept])
+    patches = pyhesaff.extract_patches(padded, ellipses[kept])
     frames, middle = frames[kept], (patches.shape[1] - 1) / 2
     frames[:, 3] = _dominant_angles(patches)
     turned = [
