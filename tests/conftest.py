@@ -1,6 +1,7 @@
 import os
 import shutil
 
+import dask
 import pytest
 from distributed import Client, LocalCluster
 from hypothesis import HealthCheck, settings
@@ -23,6 +24,7 @@ def client():
     """Two real workers in this process, where a test can watch them."""
     local = {"host": "127.0.0.1", "protocol": "tcp://", "dashboard_address": "127.0.0.1:0"}
     with (
+        dask.config.set({"distributed.worker.profile.enabled": False}),
         LocalCluster(n_workers=2, threads_per_worker=1, processes=False, memory_limit=None, **local) as cluster,
         Client(cluster, set_as_default=False) as client,
     ):
