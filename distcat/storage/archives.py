@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import IO, Any, NamedTuple
 
 from distcat.storage.retries import describe
-from distcat.storage.urls import filesystem, is_web, scheme
+from distcat.storage.urls import filesystem, has_suffix, is_web, scheme
 
 MAX_BYTES = 512 << 20  # of one file or member
 LARGE_BYTES = 16 << 20  # above this, a file's first bytes decide whether the rest is read
@@ -42,21 +42,17 @@ class Member(NamedTuple):
     problem: str = ""
 
 
-def _name(location: str) -> str:
-    return (location.partition("?")[0] if location.startswith("http") else location).lower()
-
-
 def is_archive(location: str) -> bool:
-    return _name(location).endswith(_SUFFIXES)
+    return has_suffix(location, _SUFFIXES)
 
 
 def is_sequential(container: str) -> bool:
     """Whether reaching a member takes a pass over everything before it."""
-    return _name(container).endswith(_COMPRESSED_TARS)
+    return has_suffix(container, _COMPRESSED_TARS)
 
 
 def member_url(container: str, name: str) -> str:
-    kind = "zip" if _name(container).endswith(".zip") else "tar"
+    kind = "zip" if has_suffix(container, ".zip") else "tar"
     return f"{kind}://{name}::{container if scheme(container) else 'file://' + container}"
 
 
@@ -92,7 +88,7 @@ def index(location: str) -> tuple[list[Member], str]:
     members: dict[str, Member] = {}  # A name stored twice means its later content, as when unpacking.
     with opened(location) as file:
         try:
-            for count, member in enumerate(_zip_members(file) if _name(location).endswith(".zip") else _tar(file)):
+            for count, member in enumerate(_zip_members(file) if has_suffix(location, ".zip") else _tar(file)):
                 if count >= MAX_MEMBERS:
                     return [], f"an archive with more than {MAX_MEMBERS:,} members: split it"
                 members[member.name] = member

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from distcat.errors import UsageError
 from distcat.storage import archives
 from distcat.storage.retries import describe, patiently
-from distcat.storage.urls import absolute, escape, filesystem, is_web, scheme, unescape
+from distcat.storage.urls import absolute, escape, filesystem, has_suffix, is_web, scheme, unescape
 from distcat.storage.walking import shown
 
 MAX_LIST_BYTES = 1 << 30
@@ -42,7 +42,7 @@ class _Line(NamedTuple):
 
 
 def is_list(location: str) -> bool:
-    return _name(location).endswith(_SUFFIXES)
+    return has_suffix(location, _SUFFIXES)
 
 
 def read_paths(url: str) -> list[str]:
@@ -78,10 +78,6 @@ def _refusal(url: str, cause: str, remedy: str) -> UsageError:
     return UsageError(f"Cannot use {shown(url)}: {cause}. {remedy}.")
 
 
-def _name(url: str) -> str:
-    return (url.partition("?")[0] if is_web(url) else url).lower()
-
-
 def _cell(line: _Line, column: int) -> str:
     return line.cells[column] if column < len(line.cells) else ""
 
@@ -95,7 +91,7 @@ def _read(url: str, *, labelled: bool) -> tuple[_Line | None, list[_Line]]:
         data = patiently(fs.cat_file, path)
     except OSError as error:
         raise _refusal(url, describe(error), "Check the path and its permissions") from None
-    if _name(url).endswith(_PARQUET):
+    if has_suffix(url, _PARQUET):
         return _read_parquet(url, data)
     from bs4.dammit import UnicodeDammit
 

@@ -43,6 +43,11 @@ def is_web(location: str) -> bool:
     return scheme(location) in ("http", "https")
 
 
+def has_suffix(location: str, suffixes: str | tuple[str, ...]) -> bool:
+    """In any case, and before a web address's query."""
+    return (location.partition("?")[0] if location[:4].lower() == "http" else location).lower().endswith(suffixes)
+
+
 def absolute(location: str | os.PathLike[str]) -> str:
     """A local path made absolute, with its links not resolved, or a URL as given."""
     text = os.fspath(location)
