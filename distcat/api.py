@@ -2,6 +2,7 @@
 
 import io
 import os
+import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     from distributed import Client
 
     from distcat.request import Request
+    from distcat.results.edits_file import Edits
     from distcat.results.evaluate import Labels
     from distcat.results.result import Result
     from distcat.results.similar import Finder
@@ -135,6 +137,38 @@ class Run:
         _execute(request_add(self._folder, _listed(sources)), client, scheduler, workers, detach, progress)
         return self
 
+    def edit(self, edits: "Edits") -> "Run":
+        """Apply an edits.json, or a mapping of the same shape, to the tables and the report."""
+        from distcat.results.edit import edit
+
+        with self._result() as result:
+            edit(result, edits, _note)
+        return self
+
+    def export(
+        self,
+        folders: Location,
+        *,
+        copy: bool = False,
+        drop_duplicates: bool = False,
+        min_confidence: float = 0.0,
+        validation: float = 0.0,
+    ) -> dict[str, int]:
+        """Write a folder for each category, or train/ and val/ of them. Returns its `images` and `categories`."""
+        from distcat.results.export import export
+
+        with self._result() as result:
+            return export(result, folders, copy, drop_duplicates, min_confidence, validation, _note)
+
+    def _repr_html_(self) -> str | None:
+        """A contact sheet for notebooks, which fall back on `repr` while there is no result."""
+        from distcat.results.contact_sheet import contact_sheet
+
+        if not self.status()["result"]:
+            return None
+        with self._result() as result:
+            return contact_sheet(result)
+
     @contextmanager
     def _result(self) -> Iterator["Result"]:
         """The latest result. A damaged piece met within is marked, so that the next run computes it again."""
@@ -164,6 +198,10 @@ class Run:
             remedy = f"See `distcat status {self._folder}`; `distcat run -o {self._folder}` writes it."
             raise DistcatError(f"Cannot read the table of {self._folder}: {error}. {remedy}") from None
         return self._table[1]
+
+
+def _note(text: str) -> None:
+    print(text, file=sys.stderr)
 
 
 def _listed(sources: Sources | None) -> list[str]:

@@ -151,6 +151,31 @@ def similar(
     print(json.dumps(found, indent=2) if as_json else "\n".join(lines))
 
 
+@app.command()
+def edit(
+    run: RunFolder,
+    edits: Annotated[str, typer.Argument(metavar="EDITS.json", help="Saved from the report, or written by hand.")],
+) -> None:
+    """Rename and merge categories, and move images, in the tables and the report."""
+    _print_status(distcat.open_run(run).edit(edits))
+
+
+@app.command()
+def export(
+    run: RunFolder,
+    folders: Annotated[str, typer.Option(metavar="DIR", help="A new folder or URL, or this run's earlier export.")],
+    copy: Annotated[bool, typer.Option("--copy", help="Copy local files too, instead of linking to them.")] = False,
+    drop_duplicates: Annotated[bool, typer.Option("--drop-duplicates", help="Only the copy to keep.")] = False,
+    min_confidence: Annotated[float, typer.Option(metavar="0..1", help="Leave out images below this.")] = 0.0,
+    validation: Annotated[float, typer.Option(metavar="SHARE", help="Split into train/ and val/.")] = 0.0,
+) -> None:
+    """Write a folder of images for each category, as torchvision's ImageFolder reads them."""
+    counts = distcat.open_run(run).export(
+        folders, copy=copy, drop_duplicates=drop_duplicates, min_confidence=min_confidence, validation=validation
+    )
+    print(f"{counts['images']:,} images in {counts['categories']:,} categories: {redact(absolute(folders))}")
+
+
 def _print_status(run: "distcat.Run") -> None:
     status, where = run.status(), run.location
     counts = "{done:,}/{total:,} {unit}".format_map(status) if status["total"] else ""

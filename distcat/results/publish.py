@@ -1,5 +1,6 @@
-"""Publish: write the tables and the similarity matrix that users open."""
+"""Publish: write the tables, the similarity matrix and the report that users open."""
 
+import csv
 import io
 from collections.abc import Callable
 
@@ -8,29 +9,52 @@ import pandas as pd
 from scipy import sparse
 
 from distcat.methods.graph import similarity_matrix
+from distcat.results.edit_log import keep_assignment
+from distcat.results.edited import Edited
+from distcat.results.report.write import write_report
 from distcat.results.result import Result
 
 COLUMNS = ["path", "status", "reason", "category", "name", "confidence", "outlier_score", "duplicate_of"]
+_NOTED = 10  # edits that could not be carried over; the report lists more
+# Where a spreadsheet would start a formula. In many locales it also starts a new cell at a semicolon.
+_FORMULA = r"""(^|;)(["\s]*[=+\-@])"""
 
 
 def publish(result: Result, note: Callable[[str], None]) -> pd.DataFrame:
-    """Returns the table as written."""
-    files, folder = result.files, result.store.folder
-    category = files["category"].astype("Int64").where(files["category"] >= 0)
-    names = category.map("category_{:03.0f}".format, na_action="ignore").fillna("")
-    table = files.assign(category=category, name=names)[COLUMNS].round(4)
+    """Returns the table as written, with the run's edits."""
+    similarity = file_similarity(result)
+    sparse.save_npz(buffer := io.BytesIO(), similarity, compressed=False)
+    result.store.folder.write("similarity.npz", buffer.getvalue())
+    del buffer
+    return publish_categories(Edited(result), similarity, note)
+
+
+def publish_categories(run: Edited, similarity: sparse.csr_array, note: Callable[[str], None]) -> pd.DataFrame:
+    """The part that edits change."""
+    folder = run.result.store.folder
+    category = run.images["category"].astype("Int64")
+    edited = {"category": category, "name": category.map(run.all_names), "confidence": run.images["confidence"]}
+    table = run.result.files.assign(**edited).fillna({"name": ""})[COLUMNS].round(4)
+    keep_assignment(folder, run.assignment)
+    write_report(run, similarity)
     folder.write("categories.parquet", table.to_parquet(index=False))
-    folder.write("categories.csv", table.to_csv(index=False, lineterminator="\n").encode())
-    folder.write("similarity.npz", _similarity(result))
+    folder.write("categories.csv", _csv(table))
+    if lost := run.not_carried:
+        more = f"; and {len(lost) - _NOTED:,} more" if len(lost) > _NOTED else ""
+        note(f"Could not carry over to these categories, and kept for a later cut: {'; '.join(lost[:_NOTED])}{more}.")
     return table
 
 
-def _similarity(result: Result) -> bytes:
+def file_similarity(result: Result) -> sparse.csr_array:
     """The matrix with a row and a column for each row of the table."""
     edges = similarity_matrix(result.graph.matches, result.settings.cut).tocoo()
     rows, columns = (result.file_of_node.astype(np.int32)[ends] for ends in (edges.row, edges.col))
     present, size = (rows >= 0) & (columns >= 0), len(result.files)
-    buffer = io.BytesIO()
-    matrix = sparse.csr_array((edges.data[present], (rows[present], columns[present])), shape=(size, size))
-    sparse.save_npz(buffer, matrix, compressed=False)
-    return buffer.getvalue()
+    return sparse.csr_array((edges.data[present], (rows[present], columns[present])), shape=(size, size))
+
+
+def _csv(table: pd.DataFrame) -> bytes:
+    inert = table.assign(name=table["name"].str.replace(_FORMULA, r"\1'\2", regex=True))
+    # Before 3.11.8, Python leaves a lone carriage return unquoted, and readers end the row there.
+    quoting = csv.QUOTE_NONNUMERIC if table["path"].str.contains("\r", regex=False).any() else csv.QUOTE_MINIMAL
+    return inert.to_csv(index=False, lineterminator="\n", quoting=quoting).encode()

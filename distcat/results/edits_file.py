@@ -1,0 +1,112 @@
+"""edits.json, as the report saves it or a person writes it."""
+
+import json
+import os
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from typing import Annotated, Any
+
+import pandas as pd
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+
+from distcat.errors import UsageError
+from distcat.storage.archives import opened
+from distcat.storage.retries import describe
+from distcat.storage.urls import absolute, escape, redact, unescape
+
+MAX_BYTES = 64 << 20
+MAX_NAME = 200  # characters
+
+Edits = str | os.PathLike[str] | Mapping[str, Any]
+
+
+def _tidy(name: str) -> str:
+    name = re.sub(r"[\x00-\x1f\x7f-\x9f]+", " ", name).strip()
+    if len(name) > MAX_NAME:
+        raise ValueError(f"a name has at most {MAX_NAME} characters")
+    return name.encode(errors="replace").decode()
+
+
+def _not_boolean(value: object) -> object:
+    if isinstance(value, bool):
+        raise ValueError("true and false are not category numbers")
+    return value
+
+
+Name = Annotated[str, AfterValidator(_tidy)]
+Number = Annotated[int, Field(ge=0, lt=2**31), BeforeValidator(_not_boolean)]
+
+
+class EditsFile(BaseModel):
+    """`report` says whose category numbers these are. Without it, they are the current table's."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    report: Annotated[str, Field(pattern=r"^[0-9a-f]{20}-\d{1,9}$")] | None = None
+    names: dict[Number, Name] = {}
+    merges: list[Annotated[list[Number], Field(min_length=2)]] = []
+    moves: dict[str, Number | Annotated[Name, Field(pattern=r"\S")]] = {}
+
+
+def refusal(cause: str, remedy: str) -> UsageError:
+    return UsageError(f"Cannot apply the edits: {cause}. {remedy}. Nothing was changed.")
+
+
+def read_edits(edits: Edits) -> EditsFile:
+    fields = edits if isinstance(edits, Mapping) else _load(absolute(edits))
+    if isinstance(fields, Mapping):
+        fields = _once_each((str(key).strip().lower(), value) for key, value in fields.items() if value is not None)
+    try:
+        return EditsFile.model_validate(fields)
+    except ValidationError as error:
+        first = error.errors()[0]
+        place = " > ".join(str(part)[:200] for part in first["loc"][:2]) or "the top level"
+        example = '{"names": {"3": "cats"}, "merges": [[3, 7]], "moves": {"photos/a.jpg": 3}}'
+        raise refusal(f"at {place}: {first['msg']}", f"Write them as {example}") from None
+
+
+def _load(location: str) -> object:
+    try:
+        with opened(location, seekable=False) as file:
+            data = file.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise refusal(f"{redact(location)} cannot be read ({describe(error)})", "Check the path") from None
+    if len(data) > MAX_BYTES:
+        raise refusal(f"{redact(location)} is larger than the limit of {MAX_BYTES >> 20} MiB", "Split it")
+    try:
+        return json.loads(data, object_pairs_hook=_once_each)
+    except UsageError:
+        raise
+    except (ValueError, RecursionError) as error:
+        raise refusal(f"{redact(location)} is not JSON ({error})", "Correct it, and save it as UTF-8") from None
+
+
+def _once_each(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
+    fields: dict[str, Any] = {}
+    for key, value in pairs:
+        if fields.setdefault(key, value) != value:
+            raise refusal(f"{key!r} is given twice, with different values", "Keep one of the two")
+    return fields
+
+
+def find_paths(given: Iterable[str], paths: pd.Series) -> dict[str, int]:
+    """The index in `paths` of each path that is there, given whole, from the working folder, or by its ending."""
+    index = dict(zip(paths, paths.index, strict=True))
+    by_name: defaultdict[str, list[str]] = defaultdict(list)
+    found = {}
+    for text in given:
+        whole = text if text in index else escape(absolute(unescape(text.strip())))
+        if whole in index:
+            found[text] = index[whole]
+            continue
+        if not by_name:
+            for path in index:
+                by_name[path.rpartition("/")[2]].append(path)
+        ending = "/" + text.strip().replace("\\", "/").removeprefix("./")
+        fitting = [path for path in by_name.get(ending.rpartition("/")[2], []) if path.endswith(ending)]
+        if len(fitting) > 1:
+            raise refusal(f"{text} could be {fitting[0]} or {fitting[1]}", "Give more of its path")
+        if fitting:
+            found[text] = index[fitting[0]]
+    return found

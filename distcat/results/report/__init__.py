@@ -1,0 +1,1 @@
+"""report/index.html, and the scripts beside it that hold its data. The page itself is in page/."""

@@ -1,0 +1,132 @@
+"""Write the report. Its data files are named for what they hold, so one that is there already is not made again."""
+
+import base64
+import json
+import posixpath
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from jinja2 import Environment, FileSystemLoader
+from scipy.sparse import csr_array
+
+from distcat.results.edited import Edited
+from distcat.results.edits_file import MAX_NAME
+from distcat.results.report import evidence, summary
+from distcat.results.report.members import DOUBTFUL, TYPICAL, showcase, surest_first
+from distcat.results.result import Result
+from distcat.storage.folder import Folder
+from distcat.storage.outputs import SHARD_ROWS, digest, overlapped
+from distcat.storage.rows import by_shard, take_packed
+
+EXPLAINED = 500  # The largest categories, whose typical and doubtful members have their agreeing features drawn.
+COVERED = 120  # The largest categories, whose cards' thumbnails are also gathered in one file, to open quickly.
+FEW_SHARDS = 32  # Up to here, the shards themselves load as quickly.
+_LOST_LISTED = 200
+_DATA = "report/data"
+
+
+class _DataFiles:
+    """Scripts, since a page opened from disk may load those, and may not fetch JSON."""
+
+    def __init__(self, folder: Folder) -> None:
+        self._folder, self._found = folder, set(folder.names(_DATA))
+        self._wanted: set[str] = set()
+
+    def add(self, kind: str, key: str, make: Callable[[], object]) -> str:
+        name = f"{kind}-{key}.js"
+        if name not in self._found:
+            self._folder.write(f"{_DATA}/{name}", f'receive("{name}",{json.dumps(make())})\n'.encode())
+        self._wanted.add(name)
+        return name
+
+    def delete_stale(self) -> None:
+        overlapped(self._folder.delete, (f"{_DATA}/{name}" for name in self._found - self._wanted))
+
+
+def write_report(run: Edited, similarity: csr_array) -> None:
+    result, folder = run.result, run.result.store.folder
+    data, best = _DataFiles(folder), evidence.best_matches(result)
+    # Chosen before edits, so that an edit leaves these files as they are.
+    unedited = surest_first(result.files[result.files["status"] == "ok"])
+    shards = _shards(data, result, unedited)
+    covers = showcase(unedited, COVERED)["row"].to_numpy()
+    explained = showcase(unedited, EXPLAINED)
+    # An image's place in the order is the pipeline's, wherever a person has moved it.
+    ordered = run.images.loc[unedited.index].assign(confidence=unedited["confidence"])
+    promoted = showcase(ordered[~ordered["moved"]], EXPLAINED).index.difference(explained.index)
+    columns = _columns(run, ordered, best)
+    nearest = summary.nearest_categories(run, similarity)
+    content = {
+        "report": run.report,
+        "title": posixpath.basename(str(folder).rstrip("/")),
+        "location": str(folder),
+        "account": summary.account(result.files),
+        "categories": [[number, run.names.get(number, ""), nearest[number]] for number in run.numbers],
+        "notCarried": run.not_carried[:_LOST_LISTED],
+        "limits": {"typical": TYPICAL, "doubtful": DOUBTFUL, "name": MAX_NAME, "shardRows": SHARD_ROWS},
+        "images": data.add("images", digest(*columns.values()), lambda: _encoded(columns)),
+        "shards": shards,
+        "covers": _covers(data, result, covers, shards) if len(shards) > FEW_SHARDS else None,
+        "evidence": [name for part in (explained.index, promoted) if (name := _evidence(data, result, part, best))],
+    }
+    pages = Environment(loader=FileSystemLoader(Path(__file__).parent / "page"), autoescape=True)
+    page = pages.get_template("index.html").render(content=content)
+    folder.write("report/index.html", page.encode(errors="backslashreplace"))
+    data.delete_stale()
+
+
+def _columns(run: Edited, ordered: pd.DataFrame, best: np.ndarray) -> dict[str, np.ndarray]:
+    """The page numbers images in this order. Shares are in ten-thousandths, as the table rounds them."""
+    columns = {
+        "row": ordered["row"],
+        "category": ordered["category"],
+        "confidence": (ordered["confidence"] * 1e4).round(),
+        "outlier": (ordered["outlier_score"] * 1e4).round(),
+        "moved": ordered["moved"],
+        "keeper": ordered.index.get_indexer(run.images.index[ordered["keeper"]]),
+        "match": ordered.index.get_indexer(best[ordered.index]),
+    }
+    return {name: np.asarray(values).astype("<i4") for name, values in columns.items()}
+
+
+def _encoded(items: dict) -> dict:
+    return {key: base64.b64encode(value).decode() for key, value in items.items()}
+
+
+def _shards(data: _DataFiles, result: Result, images: pd.DataFrame) -> dict[int, str]:
+    """A file for each shard, with the path, width, height, size and thumbnail of each image that it still has."""
+    images, features = images.sort_values("row"), result.features
+    columns = [pa.array(images[name]) for name in ("row", "path", "width", "height", "size", "hash")]
+
+    def add(part: tuple[int, np.ndarray]) -> tuple[int, str]:
+        shard, places = part
+        rows, *facts, hashes = (column[places[0] : places[-1] + 1].to_pylist() for column in columns)
+
+        def make() -> dict[int, list]:
+            pack = features.load_pack("thumbnails", shard)
+            pictures = _encoded({row: pack[row % SHARD_ROWS] for row in rows})
+            return {row: [*known, pictures[row]] for row, *known in zip(rows, *facts, strict=True)}
+
+        return shard, data.add(f"shard{shard}", digest(features.key, rows, facts, hashes), make)
+
+    return dict(overlapped(add, by_shard(images["row"].to_numpy())))
+
+
+def _covers(data: _DataFiles, result: Result, rows: np.ndarray, shards: dict[int, str]) -> str:
+    rows = np.sort(rows)
+    key = digest(rows, [shards[shard] for shard in np.unique(rows // SHARD_ROWS).tolist()])
+    return data.add("covers", key, lambda: _encoded(take_packed(result.features, "thumbnails", rows)))
+
+
+def _evidence(data: _DataFiles, result: Result, places: pd.Index, best: np.ndarray) -> str | None:
+    chosen = np.sort(places[best[places] >= 0][: evidence.pair_limit(result)])
+    if not (len(chosen) and result.settings.match.enabled):
+        return None
+    images, matches = result.files.iloc[chosen], result.files.iloc[best[chosen]]
+    pairs = [part[name].tolist() for part in (images, matches) for name in ("row", "hash")]
+    key = digest(pairs, result.settings.model_dump(include={"seed", "features", "match"}))
+    return data.add("evidence", key, partial(evidence.agreements, result, images, matches))
