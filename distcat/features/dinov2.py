@@ -2,8 +2,8 @@
 
 import os
 
-import cv2
 import numpy as np
+from PIL import Image
 
 from distcat.features.record import Features
 from distcat.settings import FeatureSettings
@@ -26,11 +26,10 @@ class Dinov2:
     def __call__(self, pixels: np.ndarray) -> Features:
         """Features of (h, w, 3) uint8 RGB pixels, with the patches most like the class token first."""
         square = squash(pixels, self._settings.side)
-        if cv2.norm(square, np.broadcast_to(square[0, 0], square.shape).copy(), cv2.NORM_INF) <= 2:
+        if _blank(square):
             descriptors = np.zeros((0, self._projection.shape[1]), np.int8)
             return Features(descriptors, np.zeros((0, 2), np.float32), np.zeros(self._width, np.float16))
-        tokens = self._session.run(None, {"pixels": square})[0][0]
-        tokens /= np.linalg.norm(tokens, axis=1, keepdims=True)
+        tokens = self.tokens(square)
         vector, patches = tokens[0], tokens[1:]
         kept = np.argsort(-patches @ vector, kind="stable")[: self._settings.max_features]
         projected = patches[kept] @ self._projection
@@ -39,12 +38,24 @@ class Dinov2:
         positions = (np.stack([kept % grid, kept // grid], axis=1) + 0.5) / (grid * 2**0.5)
         return Features(descriptors, positions.astype(np.float32), vector.astype(np.float16))
 
+    def tokens(self, square: np.ndarray) -> np.ndarray:
+        """(1 + patches, width) of unit length: the class token, then the patches row by row."""
+        tokens = self._session.run(None, {"pixels": square})[0][0]
+        return tokens / np.linalg.norm(tokens, axis=1, keepdims=True)
+
 
 def squash(pixels: np.ndarray, side: int) -> np.ndarray:
     """The whole image as a square."""
-    from PIL import Image
-
     return np.asarray(Image.fromarray(pixels).resize((side, side), Image.Resampling.BICUBIC))
+
+
+def _blank(square: np.ndarray) -> bool:
+    """Whether the image is one colour, give or take the rounding of a lossy format."""
+    extremes = (
+        square.min(axis=0).min(axis=0),
+        square.max(axis=0).max(axis=0),
+    )  # many times faster than both axes at once
+    return bool((extremes[1] - extremes[0]).max() <= 2)
 
 
 def _projection(width: int, dimensions: int) -> np.ndarray:

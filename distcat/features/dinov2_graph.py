@@ -4,13 +4,14 @@ from typing import Any
 
 import cv2
 import numpy as np
-from onnx import ModelProto, TensorProto, helper, numpy_helper
+from onnx import ModelProto, NodeProto, TensorProto, helper, numpy_helper
 
-PIXEL_MEAN = np.float32([0.485, 0.456, 0.406]) * 255
-PIXEL_DEVIATION = np.float32([0.229, 0.224, 0.225]) * 255
+PIXEL_MEAN = np.array([0.485, 0.456, 0.406], np.float32) * 255
+PIXEL_DEVIATION = np.array([0.229, 0.224, 0.225], np.float32) * 255
 FUSED = "com.microsoft"
 
 Weights = dict[str, np.ndarray]
+Linear = tuple[np.ndarray, np.ndarray]  # weight (outputs, inputs), bias
 
 
 class Graph:
@@ -18,7 +19,7 @@ class Graph:
 
     def __init__(self, *, int8: bool) -> None:
         self.int8 = int8
-        self.nodes: list[Any] = []
+        self.nodes: list[NodeProto] = []
         self.constants: list[TensorProto] = []
 
     def add(self, operator: str, *inputs: str | np.ndarray, output: str = "", **attributes: Any) -> str:
@@ -26,13 +27,19 @@ class Graph:
         self.nodes.append(helper.make_node(operator, [self._name(item) for item in inputs], [output], **attributes))
         return output
 
-    def linear(self, x: str, weight: np.ndarray, bias: np.ndarray) -> str:
+    def linear(self, x: str, *layers: Linear) -> list[str]:
+        """Each layer applied to `x`, which is quantised once for all of them."""
         if not self.int8:
-            return self.add("Add", self.add("MatMul", x, weight.T), bias)
-        # Seven bits: without VNNI, x86 adds pairs of products in 16 bits, and eight would overflow them.
-        scale = np.maximum(np.abs(weight).max(axis=1), np.float32(1e-12)) / 64
-        whole = np.round(weight.T / scale).astype(np.int8)
-        return self.add("DynamicQuantizeMatMul", x, whole, scale, "", bias, domain=FUSED)
+            return [self.add("Add", self.add("MatMul", x, weight.T), bias) for weight, bias in layers]
+        whole, step, zero = (f"{x}.{part}" for part in ("whole", "step", "zero"))
+        self.nodes.append(helper.make_node("DynamicQuantizeLinear", [x], [whole, step, zero]))
+        outputs = []
+        for weight, bias in layers:
+            # Seven bits: without VNNI, x86 adds pairs of products in 16 bits, and eight would overflow them.
+            steps = np.maximum(np.abs(weight).max(axis=1), np.float32(1e-12)) / 64
+            rounded = np.round(weight.T / steps).astype(np.int8)
+            outputs.append(self.add("MatMulIntegerToFloat", whole, rounded, step, steps, zero, "", bias, domain=FUSED))
+        return outputs
 
     def _name(self, item: str | np.ndarray) -> str:
         if isinstance(item, str):
@@ -42,20 +49,33 @@ class Graph:
 
 
 def build_model(config: dict[str, Any], weights: Weights, side: int, *, int8: bool) -> ModelProto:
-    """From `pixels` (side, side, 3) uint8 to `tokens` (1, 1 + patches, width), the class token first."""
+    """From `pixels` (side, side, 3) uint8 to `tokens` (1, 1 + patches, width), the class token first.
+
+    Whatever is added to the tokens is centred beforehand, in the weights. Layer normalisation, which ignores the
+    mean anyway, then comes down to the cheaper division by the root mean square.
+    """
     graph = Graph(int8=int8)
     epsilon = config.get("layer_norm_eps", 1e-6)
     x = _embed(graph, weights, side)
     for number in range(config["num_hidden_layers"]):
         prefix = f"encoder.layer.{number}."
         w = {name.removeprefix(prefix): value for name, value in weights.items() if name.startswith(prefix)}
-        y = graph.add("LayerNormalization", x, w["norm1.weight"], w["norm1.bias"], epsilon=epsilon)
-        x = graph.add("Add", x, _attention(graph, y, w, config["num_attention_heads"]))
-        y = graph.add("LayerNormalization", x, w["norm2.weight"], w["norm2.bias"], epsilon=epsilon)
-        x = graph.add("Add", x, _feed_forward(graph, y, w))
-    graph.add("LayerNormalization", x, *_affine(weights, "layernorm"), epsilon=epsilon, output="tokens")
+        layers = [_layer(w, f"attention.attention.{part}") for part in ("query", "key", "value")]
+        parts = _normalised(graph, x, _layer(w, "norm1"), layers, epsilon)
+        y = graph.add("MultiHeadAttention", *parts, num_heads=config["num_attention_heads"], domain=FUSED)
+        x = _add_back(graph, x, y, _layer(w, "attention.output.dense"), w["layer_scale1.lambda1"])
+        if config.get("use_swiglu_ffn"):
+            halves = [np.split(part, 2) for part in _layer(w, "mlp.weights_in")]
+            gate, y = _normalised(graph, x, _layer(w, "norm2"), list(zip(*halves, strict=True)), epsilon)
+            y, last = graph.add("Mul", graph.add("QuickGelu", gate, alpha=1.0, domain=FUSED), y), "mlp.weights_out"
+        else:
+            [y] = _normalised(graph, x, _layer(w, "norm2"), [_layer(w, "mlp.fc1")], epsilon)
+            y, last = graph.add("Gelu", y, domain=FUSED), "mlp.fc2"
+        x = _add_back(graph, x, y, _layer(w, last), w["layer_scale2.lambda1"])
+    gain, bias = _layer(weights, "layernorm")
+    graph.add("Add", graph.add("SimplifiedLayerNormalization", x, gain, epsilon=epsilon), bias, output="tokens")
     inputs = [helper.make_tensor_value_info("pixels", TensorProto.UINT8, [side, side, 3])]
-    outputs = [helper.make_tensor_value_info("tokens", TensorProto.FLOAT, None)]
+    outputs = [helper.make_tensor_value_info("tokens", TensorProto.FLOAT, [1, None, len(gain)])]
     return helper.make_model(
         helper.make_graph(graph.nodes, "dinov2", inputs, outputs, graph.constants),
         opset_imports=[helper.make_opsetid("", 17), helper.make_opsetid(FUSED, 1)],
@@ -63,16 +83,22 @@ def build_model(config: dict[str, Any], weights: Weights, side: int, *, int8: bo
     )
 
 
-def _affine(weights: Weights, name: str) -> tuple[np.ndarray, np.ndarray]:
+def _layer(weights: Weights, name: str) -> Linear:
     weight = weights[f"{name}.weight"]
     return weight, weights.get(f"{name}.bias", np.zeros(len(weight), np.float32))
 
 
+def _centred(values: np.ndarray, axis: int) -> np.ndarray:
+    return values - values.mean(axis=axis, keepdims=True)
+
+
 def _embed(graph: Graph, weights: Weights, side: int) -> str:
-    kernel, bias = _affine(weights, "embeddings.patch_embeddings.projection")
+    kernel, bias = _layer(weights, "embeddings.patch_embeddings.projection")
     width, _, patch, _ = kernel.shape
+    if side % patch:
+        raise ValueError(f"its patches of {patch} pixels do not divide a side of {side}")
     grid = side // patch
-    kernel = kernel.transpose(0, 2, 3, 1) / PIXEL_DEVIATION
+    kernel = _centred(kernel.transpose(0, 2, 3, 1) / PIXEL_DEVIATION, 0)
     table = weights["embeddings.position_embeddings"][0]
     trained = round((len(table) - 1) ** 0.5)
     planes = table[1:].T.reshape(width, trained, trained)
@@ -80,20 +106,21 @@ def _embed(graph: Graph, weights: Weights, side: int) -> str:
     x = graph.add("Reshape", "pixels", np.array([grid, patch, grid, patch * 3]))
     x = graph.add("Reshape", graph.add("Transpose", x, perm=[0, 2, 1, 3]), np.array([1, grid * grid, -1]))
     x = graph.add("MatMul", graph.add("Cast", x, to=TensorProto.FLOAT), kernel.reshape(width, -1).T)
-    x = graph.add("Add", x, places + bias - (kernel * PIXEL_MEAN).sum(axis=(1, 2, 3)))
-    return graph.add("Concat", weights["embeddings.cls_token"] + table[0], x, axis=1)
+    x = graph.add("Add", x, _centred(places + bias - (kernel * PIXEL_MEAN).sum(axis=(1, 2, 3)), -1))
+    return graph.add("Concat", _centred(weights["embeddings.cls_token"] + table[0], -1), x, axis=1)
 
 
-def _attention(graph: Graph, x: str, w: Weights, heads: int) -> str:
-    parts = [graph.linear(x, *_affine(w, f"attention.attention.{part}")) for part in ("query", "key", "value")]
-    x = graph.add("MultiHeadAttention", *parts, num_heads=heads, domain=FUSED)
-    weight, bias = _affine(w, "attention.output.dense")
-    scale = w["layer_scale1.lambda1"]
-    return graph.linear(x, weight * scale[:, None], bias * scale)
+def _normalised(graph: Graph, x: str, norm: Linear, layers: list[Linear], epsilon: float) -> list[str]:
+    """Layer normalisation of centred `x`, then each layer."""
+    gain, shift = norm
+    # The gain is uneven across channels. Inputs and weights each take half of it, so both round with less error.
+    kept = np.sqrt(np.abs(gain) + np.float32(1e-9))
+    x = graph.add("SimplifiedLayerNormalization", x, kept, epsilon=epsilon)
+    return graph.linear(x, *[(weight * (gain / kept), bias + (weight * shift).sum(axis=1)) for weight, bias in layers])
 
 
-def _feed_forward(graph: Graph, x: str, w: Weights) -> str:
-    x = graph.add("Gelu", graph.linear(x, *_affine(w, "mlp.fc1")), domain=FUSED)
-    weight, bias = _affine(w, "mlp.fc2")
-    scale = w["layer_scale2.lambda1"]
-    return graph.linear(x, weight * scale[:, None], bias * scale)
+def _add_back(graph: Graph, x: str, y: str, layer: Linear, scale: np.ndarray) -> str:
+    """x + scale * layer(y), still centred."""
+    weight, bias = layer
+    [y] = graph.linear(y, (_centred(weight * scale[:, None], 0), _centred(bias * scale, 0)))
+    return graph.add("Add", x, y)

@@ -4,6 +4,8 @@ import contextlib
 import hashlib
 import json
 import os
+import re
+import zlib
 from pathlib import Path
 
 import platformdirs
@@ -12,6 +14,7 @@ from distcat.errors import DistcatError
 from distcat.settings import FeatureSettings
 
 FILES = ("config.json", "model.safetensors")
+HUB_TIMEOUT = 15  # seconds
 REMEDIES = (
     f"Give --model a folder that holds a DINOv2 model's {' and '.join(FILES)}, "
     "or use --preset classic, which needs no model."
@@ -24,7 +27,7 @@ def prepare_model(settings: FeatureSettings) -> bytes:
     local = [folder / name for name in FILES] if folder.is_dir() else None
     try:
         cached = platformdirs.user_cache_path("distcat") / "models" / f"{_key(settings, local)}.onnx"
-        if model := _recall(cached):
+        if (model := _recall(cached)) is not None:
             return model
         model = _convert(local or _download(settings.model), settings)
     except Exception as error:  # the hub, its HTTP client and safetensors each have errors of their own
@@ -33,7 +36,7 @@ def prepare_model(settings: FeatureSettings) -> bytes:
     with contextlib.suppress(OSError):  # a read-only home only costs the conversion each time
         cached.parent.mkdir(parents=True, exist_ok=True)
         partial = cached.with_suffix(f".{os.getpid()}")
-        partial.write_bytes(model)
+        partial.write_bytes(model + _checksum(model))
         partial.replace(cached)
     return model
 
@@ -47,14 +50,30 @@ def _key(settings: FeatureSettings, local: list[Path] | None) -> str:
 
 
 def _recall(path: Path) -> bytes | None:
-    return path.read_bytes() if path.is_file() else None
+    """The kept model, unless it is missing or damaged."""
+    try:
+        content = path.read_bytes()
+    except OSError:
+        return None
+    model = content[:-4]
+    return model if model and content[-4:] == _checksum(model) else None
+
+
+def _checksum(model: bytes) -> bytes:
+    return zlib.crc32(model).to_bytes(4)
 
 
 def _download(name: str) -> list[Path]:
+    if not re.fullmatch(r"\w[\w.-]*/[\w.-]+", name):
+        raise ValueError("it is neither a folder nor a name like facebook/dinov2-small")
     os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
-    from huggingface_hub import hf_hub_download
+    import huggingface_hub as hub
 
-    return [Path(hf_hub_download(name, file)) for file in FILES]
+    with contextlib.suppress(FileNotFoundError):
+        return [Path(hub.hf_hub_download(name, file, local_files_only=True)) for file in FILES]
+    # One request that is not retried: with no network, the download would go on trying for half a minute.
+    hub.get_hf_file_metadata(hub.hf_hub_url(name, FILES[0]), timeout=HUB_TIMEOUT)
+    return [Path(hub.hf_hub_download(name, file)) for file in FILES]
 
 
 def _convert(files: list[Path], settings: FeatureSettings) -> bytes:
@@ -63,7 +82,8 @@ def _convert(files: list[Path], settings: FeatureSettings) -> bytes:
     from distcat.features.dinov2_graph import build_model
 
     config = json.loads(files[0].read_bytes())
-    if config.get("model_type") != "dinov2":
-        raise ValueError(f"it is of type {config.get('model_type')}, not dinov2")
+    for key, wanted, default in (("model_type", "dinov2", None), ("hidden_act", "gelu", "gelu")):
+        if config.get(key, default) != wanted:
+            raise ValueError(f"its {key} is {config.get(key)}, not {wanted}")
     weights = {name.removeprefix("dinov2."): value.astype("float32") for name, value in load_file(files[1]).items()}
     return build_model(config, weights, settings.side, int8=settings.precision == "int8").SerializeToString()

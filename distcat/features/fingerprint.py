@@ -4,16 +4,17 @@ import functools
 
 import cv2
 import numpy as np
+from PIL import Image
 
 SIGNATURE_LENGTH = 192
 SKETCH_SIDE = 32
-BANDWIDTH = 1.5  # the larger, the faster two signatures part as their pictures differ
+BANDWIDTH = 1.3  # the larger, the faster two signatures part as their pictures differ
 PROOF_PIXELS = 24_000  # about 7 KB of JPEG for a photograph
 PLAIN_PROOF_PIXELS = 120_000  # documents and drawings compress well, and differ in small things
 
-_TO_LUMA_CHROMA = np.float32([[0.30, 0.59, 0.11], [1.00, -0.84, -0.16], [-0.34, -0.66, 1.00]])
-# (5, SKETCH_SIDE): soft cells, away from the edges that a crop takes.
-_CELLS = np.exp(-0.5 * ((np.linspace(-0.5, 0.5, SKETCH_SIDE) - np.linspace(-0.28, 0.28, 5)[:, None]) / 0.075) ** 2)
+_TO_LUMA_CHROMA = np.array([[0.30, 0.59, 0.11], [1.00, -0.84, -0.16], [-0.34, -0.66, 1.00]], np.float32)
+# (5, SKETCH_SIDE): soft cells, whose contents a crop changes little.
+_CELLS = np.exp(-0.5 * ((np.linspace(-0.5, 0.5, SKETCH_SIDE) - np.linspace(-0.35, 0.35, 5)[:, None]) / 0.12) ** 2)
 _CELLS = (_CELLS / _CELLS.sum(axis=1, keepdims=True)).astype(np.float32)
 
 
@@ -22,18 +23,31 @@ def fingerprint(pixels: np.ndarray) -> tuple[np.ndarray, bytes]:
 
     A proof is one byte that gives a side, a raw grey square of that side, and a JPEG.
     """
-    height, width, _ = pixels.shape
-    sample = pixels[::8, :, 1]
-    plain = np.count_nonzero(sample[:, 1:] == sample[:, :-1]) > 0.75 * sample.size
-    scale = min(((PLAIN_PROOF_PIXELS if plain else PROOF_PIXELS) / (height * width)) ** 0.5, 1)
-    small = cv2.resize(
-        pixels, (max(round(width * scale), 1), max(round(height * scale), 1)), None, 0, 0, cv2.INTER_AREA
-    )
-    square = cv2.resize(small, (SKETCH_SIDE, SKETCH_SIDE), interpolation=cv2.INTER_AREA)
+    cv2.setNumThreads(1)  # each core already has a worker
+    small = _shrink(pixels)
+    square = cv2.GaussianBlur(cv2.resize(small, (2 * SKETCH_SIDE,) * 2, interpolation=cv2.INTER_AREA), (5, 5), 0)
+    square = cv2.resize(square, (SKETCH_SIDE,) * 2, interpolation=cv2.INTER_AREA)
     jpeg = cv2.imencode(".jpg", cv2.cvtColor(small, cv2.COLOR_RGB2BGR), [cv2.IMWRITE_JPEG_QUALITY, 88])[1]
     return _signature(square), bytes([SKETCH_SIDE]) + cv2.cvtColor(
         square, cv2.COLOR_RGB2GRAY
     ).tobytes() + jpeg.tobytes()
+
+
+def _shrink(pixels: np.ndarray) -> np.ndarray:
+    height, width, _ = pixels.shape
+    plain = _plain(pixels)
+    scale = min(((PLAIN_PROOF_PIXELS if plain else PROOF_PIXELS) / (height * width)) ** 0.5, 1)
+    size = max(round(width * scale), 1), max(round(height * scale), 1)
+    if plain:  # averaging over boxes is faster, but moves a thin line by an amount that depends on the crop
+        return np.asarray(Image.fromarray(pixels).resize(size, Image.Resampling.BICUBIC))
+    return cv2.resize(pixels, size, interpolation=cv2.INTER_AREA)
+
+
+def _plain(pixels: np.ndarray) -> bool:
+    """Whether most of the picture is flat, as in a screenshot, or as light and colourless as paper."""
+    red, green, blue = cv2.split(np.ascontiguousarray(pixels[::8]))
+    flat, paper = green[:, 1:] == green[:, :-1], np.minimum(np.minimum(red, green), blue) > 140
+    return int(max(np.count_nonzero(flat), np.count_nonzero(paper))) > 0.75 * green.size
 
 
 def _signature(square: np.ndarray) -> np.ndarray:

@@ -17,12 +17,13 @@ MIN_SIDE = 12  # pixels, under which there is too little to compare
 
 
 def blur(plane: np.ndarray, sigma: float) -> np.ndarray:
-    return cv2.GaussianBlur(plane, (0, 0), sigma, borderType=cv2.BORDER_REPLICATE)
+    size = 2 * round(2.5 * sigma) + 1
+    return cv2.GaussianBlur(plane.astype(np.float32), (size, size), sigma, borderType=cv2.BORDER_REPLICATE)
 
 
 def rough_placements(a: np.ndarray, b: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
     """The quarter turns of `b` under which two small grey float32 squares agree, each with its placement."""
-    soft_a, soft_b = blur(a, 2), blur(b, 2)
+    soft_a, soft_b = blur(a, 2.5), blur(b, 2.5)
     turned = np.stack([np.rot90(soft_b, turn) for turn in range(4)])
     distances = np.linalg.norm((turned - soft_a).reshape(4, -1), axis=1)
     for turn in np.argsort(distances)[: np.count_nonzero(distances <= 2 * distances.min() + len(a))]:
@@ -31,16 +32,16 @@ def rough_placements(a: np.ndarray, b: np.ndarray) -> Iterator[tuple[int, np.nda
             continue
         sharp_b = np.rot90(b, turn).copy()
         placement = _refine(blur(a, 1), blur(sharp_b, 1), placement)
-        if placement is not None and _overhang(placement) < 0.015:
+        if placement is not None and _overhang(placement) < 0.01:
             part_a, part_b = _overlay(a, sharp_b, placement)
             # Cropped squares sample the picture at other places, and so agree less well.
-            allowed = 0.05 + min(3 * np.abs(placement - UNMOVED).max(), 0.1)
-            if blur(part_a - part_b, 1).std() < allowed * (part_a.std() + 4):
+            share = min(np.abs(placement - UNMOVED).max() / 2, 0.05)
+            if blur(part_a - part_b, 1).std() < 1.8 + share * part_a.std():
                 yield int(turn), placement
 
 
 def shared_part(a: np.ndarray, b: np.ndarray, rough: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
-    """What two BGR pictures both show, aligned, as float32 luma and chroma at the coarser one's resolution.
+    """What two BGR pictures both show, aligned, as luma and chroma at the coarser one's resolution.
 
     None unless one lies within the other: frames from a moving camera each show something that the other lacks.
     """
@@ -60,8 +61,9 @@ def _size(picture: np.ndarray) -> np.ndarray:
 
 
 def _resampled(picture: np.ndarray, size: np.ndarray) -> np.ndarray:
-    resized = cv2.resize(picture, size.round().astype(int).tolist(), interpolation=cv2.INTER_AREA)
-    return cv2.cvtColor(resized, cv2.COLOR_BGR2YCrCb).astype(np.float32)
+    if (size / _size(picture)).min() < 0.8:  # overlaying takes up a smaller difference without aliasing
+        picture = cv2.resize(picture, size.round().astype(int).tolist(), interpolation=cv2.INTER_AREA)
+    return cv2.cvtColor(picture, cv2.COLOR_BGR2YCrCb)
 
 
 def _overhang(placement: np.ndarray) -> float:
@@ -91,7 +93,7 @@ def _overlay(a: np.ndarray, b: np.ndarray, placement: np.ndarray) -> tuple[np.nd
 
 def _refine(a: np.ndarray, b: np.ndarray, placement: np.ndarray) -> np.ndarray | None:
     """Gauss-Newton steps on the squared difference of two planes (Lucas and Kanade, 1981). None if they stray."""
-    for _ in range(6):
+    for _ in range(8):
         system = _normal_equations(a, b, *_pixel_map(a, b, placement))
         damping = np.eye(4) * (1e-4 * system.trace() + 1)  # holds still what a plain picture leaves open
         change = np.linalg.solve(system[:, :4] + damping, system[:, 4]).reshape(2, 2)

@@ -8,12 +8,12 @@ import numpy as np
 from distcat.methods import alignment
 
 CANDIDATES = 5  # neighbours by signature to check for each image
-MIN_SIMILARITY = 0.5  # cosine of two signatures under which the pair is not checked
+MIN_SIMILARITY = 0.6  # cosine of two signatures under which the pair is not checked
 MAX_ROUNDS = 12  # of further checks; each reaches about CANDIDATES times as many copies as the last
 LIMITS = (
-    0.35,  # pixels that any neighbourhood moves by: compression adds noise, but only a changed scene moves edges
-    0.6,  # error in any neighbourhood, as a share of the contrast there
-    1.0,  # the same against the error elsewhere: compression touches a whole picture, an edit only one place
+    0.42,  # pixels that any neighbourhood moves by: compression adds noise, but only a changed scene moves edges
+    0.55,  # error in any neighbourhood, as a share of the contrast there
+    1.1,  # the same against the error elsewhere: compression touches a whole picture, an edit only one place
     12,  # levels by which a neighbourhood's brightness or colour differs
 )
 
@@ -22,10 +22,11 @@ def same_picture(proof_a: bytes, proof_b: bytes) -> bool:
     """Whether one proof is the other resized, recompressed, cropped or quarter-turned, and differs in nothing else."""
     if proof_a == proof_b:
         return True
+    cv2.setNumThreads(1)  # each core already has a worker
     (sketch_a, jpeg_a), (sketch_b, jpeg_b) = map(_unpack, sorted((proof_a, proof_b)))  # either order, one verdict
     for turn, placement in alignment.rough_placements(sketch_a, sketch_b):
-        a, b = (cv2.imdecode(jpeg, cv2.IMREAD_COLOR) for jpeg in (jpeg_a, jpeg_b))
-        shared = alignment.shared_part(a, np.rot90(b, turn).copy(), placement)
+        a, b = (np.asarray(cv2.imdecode(jpeg, cv2.IMREAD_COLOR)) for jpeg in (jpeg_a, jpeg_b))
+        shared = alignment.shared_part(a, cv2.rotate(b, 3 - turn) if turn else b, placement)
         if shared and _only_noise(*shared):
             return True
     return False
@@ -41,18 +42,18 @@ def _only_noise(a: np.ndarray, b: np.ndarray) -> bool:
 
 
 def _differences(a: np.ndarray, b: np.ndarray) -> Iterator[float]:
-    """Each measure in LIMITS, of two aligned (h, w, 3) float32 pictures in luma and chroma."""
+    """Each measure in LIMITS, of two aligned (h, w, 3) pictures in luma and chroma."""
     luma_a, luma_b = alignment.blur(a[..., 0], 0.8), alignment.blur(b[..., 0], 0.8)
     mean, error = (luma_a + luma_b) / 2, luma_a - luma_b
     # Resampling filters differ in sharpness, which shows as a multiple of the Laplacian.
     bend = cv2.Laplacian(mean, -1)
     error -= bend * (np.vdot(bend, error) / (np.vdot(bend, bend) + 1)) + error.mean()
     slopes = [cv2.Sobel(mean, -1, x, 1 - x, ksize=1, scale=0.5) for x in (0, 1)]
-    yield max(_peak(cv2.blur(error * g, (11, 11)) / (cv2.blur(g * g, (11, 11)) + 20)) for g in slopes)
+    yield max(_peak(cv2.blur(error * g, (21, 21)) / (cv2.blur(g * g, (21, 21)) + 10)) for g in slopes)
     local, contrast = (np.sqrt(np.abs(cv2.blur(e, (5, 5)))) for e in (error**2, slopes[0] ** 2 + slopes[1] ** 2))
-    yield _peak(local / (8 + contrast))
+    yield _peak(cv2.blur(local, (21, 21)) / (3 + cv2.blur(contrast, (21, 21))))
     yield _peak(local / (2 + 3 * error.std() + 0.2 * contrast))
-    yield _peak(cv2.blur(a - b, (11, 11)))
+    yield _peak(cv2.blur(cv2.subtract(a, b, dtype=cv2.CV_32F), (11, 11)))
 
 
 def _peak(values: np.ndarray) -> float:
