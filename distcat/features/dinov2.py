@@ -1,6 +1,7 @@
 """DINOv2's patch tokens as local features, and its class token as the whole-image vector."""
 
 import os
+from typing import Any
 
 import numpy as np
 from PIL import Image
@@ -13,12 +14,7 @@ class Dinov2:
     """Runs a graph from `prepare_model` on the calling thread. Several threads may share one instance."""
 
     def __init__(self, settings: FeatureSettings, model: bytes) -> None:
-        os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # read on import
-        import onnxruntime
-
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = options.inter_op_num_threads = 1
-        self._session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+        self._session = one_thread_session(model)
         self._settings = settings
         self._width = self._session.get_outputs()[0].shape[-1]
         self._projection = _projection(self._width, settings.dimensions)
@@ -42,6 +38,15 @@ class Dinov2:
         """(1 + patches, width) of unit length: the class token, then the patches row by row."""
         tokens = self._session.run(None, {"pixels": square})[0][0]
         return tokens / np.linalg.norm(tokens, axis=1, keepdims=True)
+
+
+def one_thread_session(model: bytes) -> Any:
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # read on import
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = options.inter_op_num_threads = 1
+    return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
 
 
 def squash(pixels: np.ndarray, side: int) -> np.ndarray:
