@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from distcat.results.evaluate import Labels
     from distcat.results.result import Result
     from distcat.results.similar import Finder
+    from distcat.study.summary import Study
 
 Location = str | os.PathLike[str]
 Sources = Location | Sequence[Location]
@@ -61,6 +62,33 @@ def categorize(
     request = request_run(Folder(absolute(output)), _listed(sources) or file.sources, preset or file.preset, *changes)
     _execute(request, client, scheduler, workers, detach, progress)
     return Run(output)
+
+
+def run_study(
+    job: Location,
+    output: Location,
+    *,
+    images: Location | None = None,
+    backgrounds: Location | None = None,
+    repeats: int | None = None,
+    preset: str | None = None,
+    settings: Mapping[str, Any] | None = None,
+    client: "Client | None" = None,
+    scheduler: str | None = None,
+    workers: int | None = None,
+    progress: bool = True,
+) -> "Study":
+    """Run a study file's grid into the folder `output`, as `distcat study` does. The options replace the file's."""
+    from distcat.cluster.tasks import Cluster
+    from distcat.progress import Progress
+    from distcat.study.plan import read_plan
+
+    options = {"images": images, "backgrounds": backgrounds, "repeats": repeats, "preset": preset}
+    plan, shown = read_plan(os.fspath(job), options, settings or {}), Progress(progress)
+    with Cluster(shown, client, scheduler, workers) as cluster:
+        from distcat.study.driver import drive_study
+
+        return drive_study(plan, Folder(absolute(output)), cluster, shown)
 
 
 def open_run(location: Location) -> "Run":

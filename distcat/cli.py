@@ -176,6 +176,29 @@ def export(
     print(f"{counts['images']:,} images in {counts['categories']:,} categories: {redact(absolute(folders))}")
 
 
+@app.command()
+def study(
+    job: Annotated[str, typer.Argument(metavar="JOB.toml", help="A study file, such as those in jobs/papers/.")],
+    output: Annotated[str, typer.Option("--output", "-o", metavar="DIR", help="Folder or URL for the study.")],
+    images: Annotated[str | None, typer.Option(metavar="FOLDER", help="A folder of class folders.")] = None,
+    backgrounds: Annotated[str | None, typer.Option(metavar="FOLDER", help="Randomise the images onto these.")] = None,
+    repeats: Annotated[int | None, typer.Option(metavar="N", help="Repeats of each grid point.")] = None,
+    preset: Preset = None,
+    changes: Annotated[
+        list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change a setting, or an axis: KEY=A,B,C.")
+    ] = None,
+    workers: Workers = None,
+    scheduler: Scheduler = None,
+) -> None:
+    """Measure a grid of settings against known classes, with repeats. The same command resumes."""
+    from distcat.presets import parse_assignments
+
+    chosen: dict[str, Any] = {"images": images, "backgrounds": backgrounds, "repeats": repeats, "preset": preset}
+    settings = parse_assignments(changes or [])
+    done = distcat.run_study(job, output, settings=settings, workers=workers, scheduler=scheduler, **chosen)
+    print(done.summary, "", *done.files, sep="\n")
+
+
 def _print_status(run: "distcat.Run") -> None:
     status, where = run.status(), run.location
     counts = "{done:,}/{total:,} {unit}".format_map(status) if status["total"] else ""

@@ -68,7 +68,7 @@ def resolve(preset: str | None, *changes: Mapping[str, Any], earlier: Mapping[st
         raise UsageError(f"There is no preset {preset!r}. Choose from {', '.join(PRESETS)}.")
     values = dict(dotted(earlier)) if earlier and not preset else dict(PRESETS[name])
     for layer in changes:
-        given = {_known(key): value for key, value in dotted(layer)}
+        given = {known_setting(key): value for key, value in dotted(layer)}
         # Each way of choosing the number of categories takes the place of an earlier one.
         if given.keys() & {"cut.k", "cut.granularity"}:
             values |= {"cut.k": "auto", "cut.granularity": "normal"}
@@ -80,7 +80,7 @@ def resolve(preset: str | None, *changes: Mapping[str, Any], earlier: Mapping[st
     try:
         return Settings.model_validate(nested)
     except ValidationError as error:
-        raise UsageError(_explained(error)) from None
+        raise UsageError(explained(error)) from None
 
 
 def dotted(settings: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
@@ -123,8 +123,8 @@ def read_job_file(path: str | Path) -> JobFile:
     try:
         job = TypeAdapter(JobFile).validate_python(own)
     except ValidationError as error:
-        raise UsageError(f"In {path}, {_explained(error)}") from None
-    changes = {_known(key): value for key, value in dotted(content)}
+        raise UsageError(f"In {path}, {explained(error)}") from None
+    changes = {known_setting(key): value for key, value in dotted(content)}
     if Path(model := beside(path, str(changes.get("features.model")))).is_dir():
         changes["features.model"] = model
     sources, output = [beside(path, source) for source in job.sources], job.output and beside(path, job.output)
@@ -140,9 +140,10 @@ def setting_names() -> list[str]:
     return [name for name, _ in dotted(Settings().model_dump())]
 
 
-def _known(key: str) -> str:
+def known_setting(key: str, *others: str) -> str:
+    """The setting's own name. `others` are names that the caller takes beside the settings."""
     name = key.strip().lower().replace("-", "_")
-    name, names = _SHORT.get(name, name), setting_names()
+    name, names = _SHORT.get(name, name), [*setting_names(), *others]
     if name in names:
         return name
     close = [known for known in names if known.endswith(f".{name.rpartition('.')[2]}")]
@@ -164,7 +165,7 @@ def _tidied(key: str, value: Any) -> Any:
     return value
 
 
-def _explained(error: ValidationError) -> str:
+def explained(error: ValidationError) -> str:
     found: dict[str, list[str]] = {}
     for problem in error.errors():
         where = ".".join(str(part) for part in problem["loc"][:2]) or "settings"

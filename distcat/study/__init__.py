@@ -1,0 +1,1 @@
+"""Studies: a grid of settings, repeated on draws from a folder of class folders, and scored against the classes."""

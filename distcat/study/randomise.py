@@ -1,0 +1,84 @@
+"""An approximation of r-Caltech-101: each whole picture is turned, scaled and shifted onto a background."""
+
+import io
+import math
+from collections.abc import Collection
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from PIL import Image, ImageOps
+
+from distcat.cluster.tasks import Task
+from distcat.errors import DistcatError, UsageError
+from distcat.features.decoding import BadImage, NotAnImage, decode, looks_like_image
+from distcat.stages.job import Job
+from distcat.stages.scan import list_files
+from distcat.stages.shard import content_hash
+from distcat.storage.folder import Folder
+from distcat.storage.outputs import digest
+from distcat.storage.reading import Unreadable, read_files
+from distcat.storage.urls import escape, redact
+from distcat.study.draws import named_as_images
+
+SIDE = 400  # of the square background, in pixels
+DIAGONALS = 0.7, 1.0  # The picture's diagonal, in sides: at any angle it fits whole.
+_FOLDER = "randomised"
+_IMAGES_PER_TASK = 64
+
+Row = dict[str, Any]
+
+
+def randomise(job: Job, listing: pd.DataFrame, paths: Collection[str], source: str) -> dict[str, str]:
+    """Write the pictures that are not there yet. Returns the path of each by its original's."""
+    backgrounds = named_as_images(list_files(job, [source]))
+    if backgrounds.empty:
+        raise UsageError(f"No file in {redact(source)} is named as an image. Give --backgrounds a folder of pictures.")
+    identity, folder = ["path", "size", "stamp"], job.store.folder
+    key, scenery = digest(backgrounds[identity].to_numpy().tolist()), backgrounds.to_dict("records")
+    files = listing[listing["path"].isin(paths)].to_dict("records")
+    named = {f"{digest(key, [file[column] for column in identity])}.jpg": file for file in files}
+    done = set(folder.names(_FOLDER))
+    todo = [(name, file, scenery[int(name[:8], 16) % len(scenery)]) for name, file in named.items() if name not in done]
+    with job.progress.stage("randomise"):
+        job.progress.count(len(named), "images", done=len(named) - len(todo))
+        batches = (todo[start : start + _IMAGES_PER_TASK] for start in range(0, len(todo), _IMAGES_PER_TASK))
+        job.cluster.run("randomise", (Task(partial(_write, folder, batch), len(batch)) for batch in batches))
+    return {file["path"]: f"{escape(redact(location(folder)))}/{name}" for name, file in named.items()}
+
+
+def location(folder: Folder) -> str:
+    return f"{folder.url.rstrip('/')}/{_FOLDER}"
+
+
+def composite(picture: Image.Image, background: Image.Image, rng: np.random.Generator) -> Image.Image:
+    factor = SIDE * rng.uniform(*DIAGONALS) / math.hypot(*picture.size)
+    scaled = picture.resize([max(1, round(length * factor)) for length in picture.size]).convert("RGBA")
+    turned = scaled.rotate(rng.uniform(0, 360), Image.Resampling.BICUBIC, expand=True)
+    left, top = (int(rng.integers(max(SIDE - length, 0) + 1)) for length in turned.size)
+    canvas = ImageOps.fit(background, (SIDE, SIDE))
+    canvas.paste(turned, (left, top), turned)
+    return canvas
+
+
+def _write(folder: Folder, batch: list[tuple[str, Row, Row]]) -> None:
+    for name, file, scene in batch:
+        data, behind = read_files([file, scene], looks_like_image)  # type: ignore[list-item]
+        if isinstance(data, Unreadable) and data.passing:
+            raise DistcatError(f"Cannot read {file['path']}: {data.reason}. Run the same command again to resume.")
+        if (background := _picture(behind)) is None:
+            raise DistcatError(f"The background {scene['path']} cannot be read as an image. Take it out of its folder.")
+        buffer = io.BytesIO()  # Left empty for a broken image, which then fails as it would without randomising.
+        if isinstance(data, bytes) and (picture := _picture(data)):
+            composite(picture, background, np.random.default_rng(int(content_hash(data), 16))).save(
+                buffer, "JPEG", quality=90
+            )
+        folder.write(f"{_FOLDER}/{name}", buffer.getvalue())
+
+
+def _picture(data: bytes | Unreadable) -> Image.Image | None:
+    try:
+        return Image.fromarray(decode(data, SIDE).pixels) if isinstance(data, bytes) else None
+    except (BadImage, NotAnImage):
+        return None
