@@ -21,6 +21,7 @@ from distcat.study.trials import Outcome
 
 MOST_IMAGES = 200  # The first in order of hash, which are a fair draw.
 EDGES = 3  # drawn from each image
+_LAYOUT_EDGES = 6
 _CELLS_PER_IMAGE = 2.5
 
 
@@ -32,21 +33,24 @@ def draw_match_graph(axes: Axes, outcome: Outcome) -> None:
     graph = stored_graph(images.features, images.output("graph", settings).summary())
     labels = images.output("cut", settings).summary()["labels"]
     weights = similarity_matrix(graph.matches, settings.cut)[:MOST_IMAGES, :MOST_IMAGES].toarray()
-    np.put_along_axis(weights, np.argsort(-weights, axis=1, kind="stable")[:, EDGES:], 0, axis=1)
     side = int(np.ceil(np.sqrt(_CELLS_PER_IMAGE * len(weights))))
-    places = _layout(weights > 0, side, settings.seed)
+    places = _layout(_strongest(weights, _LAYOUT_EDGES), side, settings.seed)
 
-    ends = np.argwhere(weights)
+    ends = np.argwhere(_strongest(weights, EDGES))
     widths = 0.3 + weights[tuple(ends.T)] / max(weights.max(), 1e-9)
     axes.add_collection(LineCollection(list(places[ends]), linewidths=widths, colors="0.45"))
     rows = images.rows[:MOST_IMAGES]
     thumbnails = take_packed(images.features, "thumbnails", rows)
     for row, place, label in zip(rows.tolist(), places, labels, strict=False):
         picture = Image.open(io.BytesIO(thumbnails[row]))
-        box = OffsetImage(np.asarray(picture), zoom=430 / side / max(picture.size))  # A cell is 540 / side points wide.
+        box = OffsetImage(np.asarray(picture), zoom=390 / side / max(picture.size))  # A cell is 540 / side points wide.
         frame = {"edgecolor": colormaps["tab10"](label % 10), "linewidth": 2.5}
         axes.add_artist(AnnotationBbox(box, tuple(place), pad=0.05, bboxprops=frame))
     axes.set(xlim=(-0.5, side - 0.5), ylim=(-0.5, side - 0.5), aspect="equal")
+
+
+def _strongest(weights: np.ndarray, count: int) -> np.ndarray:
+    return (weights > 0) & (np.argsort(np.argsort(-weights, axis=1, kind="stable"), axis=1) < count)
 
 
 def _layout(linked: np.ndarray, side: int, seed: int) -> np.ndarray:

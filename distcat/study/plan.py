@@ -21,6 +21,7 @@ MAX_TRIALS = 10_000  # grid points times repeats
 Measure = Literal["accuracy", "nmi", "ari", "sivic", "conditional_entropy", "first_match", "categories", "features"]
 Changes = dict[str, Any]  # Dotted names of settings, or of a draw's sizes, and their values.
 
+_SHARES = ("accuracy", "nmi", "ari", "sivic", "first_match")
 _DRAW_KEYS = ("classes", "per_class")
 
 
@@ -196,5 +197,8 @@ def _published(table: dict[str, Any], preset: str | None, base: Changes) -> Publ
     entries = {key.lower(): value for key, value in dotted(table)}
     figures = {name: entries.pop(name) for name in get_args(Measure) if name in entries}
     entry = Published(set=entries.pop("set", "published"), figures=figures, where=_changes(entries))
+    for name, value in entry.figures.items():
+        if name in _SHARES and value > 1:
+            raise UsageError(f"The published {name} of {value:g} is above 1. Write a percentage as {value / 100:g}.")
     _point(preset, base | entry.where, f"of the figures published for {entry.set}", {})
     return entry
