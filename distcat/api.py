@@ -55,7 +55,7 @@ def categorize(
     file = read_job_file(os.fspath(job)) if job else JobFile()
     if not (output := output or file.output):
         raise UsageError("Name the folder for the run with -o, such as `distcat run photos/ -o out/`.")
-    if not (client or scheduler or workers):
+    if client is None and scheduler is None and workers is None:
         scheduler, workers = file.scheduler, file.workers
     named = {"k": k, "granularity": granularity, "model": model}
     changes = file.changes, {**(settings or {}), **{name: value for name, value in named.items() if value is not None}}
@@ -209,7 +209,7 @@ class Run:
         try:
             yield self._loaded
         except Damaged as damage:
-            damage.output.forget(damage.piece)
+            damage.mark()
             raise
 
     def _current_table(self) -> "pd.DataFrame":

@@ -22,6 +22,7 @@ _CLASSIC = {
     "codebook.max_sample": 100_000,
     "match.score": "algorithm1",
     "match.iterations": 100,
+    "match.matches": 5,
     "match.tolerance": 0.05,
     "match.inliers": 8,
 }

@@ -57,7 +57,7 @@ class CodebookSettings(Section):
     method: Literal["minibatch", "kmeans", "som", "random_descriptors", "random_noise"] = Field(
         default="minibatch", description="How visual words are learned"
     )
-    words: int = Field(default=1024, ge=2, le=65_535, description="Size of the codebook")
+    words: int = Field(default=512, ge=2, le=65_535, description="Size of the codebook")
     sampling: Literal["samplep", "samplei"] = Field(default="samplep", description="Draw descriptors, or images first")
     share: float = Field(
         default=1.0, gt=0, le=1, description="Share of the descriptors (SAMPLEP) or images (SAMPLEI) drawn"
@@ -75,7 +75,7 @@ class EncodeSettings(Section):
     drop_rare: float = Field(default=0.0, ge=0, lt=1, description="Share of the words dropped, the rarest first")
     unit_variance: bool = Field(default=False, description="Scale each word's column to unit variance")
     histogram_weight: float = Field(
-        default=0.5, ge=0, le=100, description="The histogram's length beside a class token's 1"
+        default=0.4, ge=0, le=100, description="The histogram's length beside a class token's 1"
     )
     distance: Distance = Field(default="euclidean", description="How two images' vectors are compared")
 
@@ -94,10 +94,10 @@ class ShortlistSettings(Section):
 
 class MatchSettings(Section):
     enabled: bool = Field(default=True, description="Re-rank the shortlist by spatial matching")
-    score: Literal["algorithm1", "inlier_mass"] = Field(default="algorithm1", description="How a transform is scored")
+    score: Literal["algorithm1", "inlier_mass"] = Field(default="inlier_mass", description="How a transform is scored")
     iterations: int = Field(default=100, ge=1, le=10_000, description="R: transforms tried for each pair")
-    matches: int = Field(default=5, ge=1, le=16, description="L: best descriptor matches kept for each feature")
-    tolerance: float = Field(default=0.05, gt=0, le=1, description="tau: an inlier's largest error, in image diagonals")
+    matches: int = Field(default=2, ge=1, le=16, description="L: best descriptor matches kept for each feature")
+    tolerance: float = Field(default=0.09, gt=0, le=1, description="tau: an inlier's largest error, in image diagonals")
     inliers: int = Field(default=16, ge=1, le=256, description="K: best inliers summed by Algorithm 1")
 
 

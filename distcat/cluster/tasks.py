@@ -96,7 +96,7 @@ class Cluster:
                 import dask.bag
 
                 client, name = self.connect(), f"shards-{uuid.uuid4().hex}"
-                partitions = {(name, number): [task] for number, task in enumerate(batch)}
+                partitions: dict = {(name, number): [task] for number, task in enumerate(batch)}
                 bag = dask.bag.Bag(partitions, name, len(batch)).map(_Runner(stage, self._needs))
                 futures = client.compute(bag.to_delayed(optimize_graph=False), optimize_graph=False)
                 yield from zip(futures, batch, strict=True)

@@ -56,7 +56,7 @@ def cut(job: Job, images: Selection, graph: Graph) -> Categories:
         return Categories(**output.summary())
     check_cut(job.settings, len(graph.nodes), "different images with features")
     needs_vectors = len(graph.nodes) > 1 and (not job.settings.cut.on_graph or job.settings.cut.k == "silhouette")
-    space = encode(job, graph.founders, graph.nodes.rows[graph.learned_from :]) if needs_vectors else None
+    space = encode(job, graph.founders, graph.later_rows) if needs_vectors else None
 
     def vectors(count: int | None = None) -> np.ndarray:
         assert space

@@ -56,6 +56,12 @@ def encode(job: Job, images: Selection, later_rows: np.ndarray | None = None) ->
         return stored_space(images, settings)
 
 
+def is_encoded(images: Selection, later_rows: np.ndarray, settings: Settings) -> bool:
+    shards = set(np.unique(np.concatenate([images.rows, later_rows]) // SHARD_ROWS).tolist())
+    learned = all(images.output(stage, settings).has() for stage in ("codebook", "weights"))
+    return learned and shards <= _words_output(images, settings).finished()
+
+
 def stored_space(images: Selection, settings: Settings) -> Space:
     """The space that `encode` has made for these images."""
     learned = images.output("weights", settings).summary()

@@ -20,9 +20,10 @@ from distcat.stages.shard import PACKS, Extraction
 from distcat.storage.manifest import shard_count
 from distcat.storage.outputs import SHARD_ROWS, Arrays, Output, Store, overlapped
 from distcat.storage.reading import is_sequential
-from distcat.storage.rows import by_shard
+from distcat.storage.rows import by_shard, row_bytes
 
 _PASSES = 8  # The most tasks, and so passes, that share one compressed tar.
+_AUDITED_BYTES = 128 * 2**20  # Features this small are checked by every job; others, a chunk as it is read.
 
 
 def store_model(store: Store, settings: FeatureSettings, model: bytes | None = None) -> Output:
@@ -46,7 +47,8 @@ def store_model(store: Store, settings: FeatureSettings, model: bytes | None = N
 
 
 def open_features(store: Store, settings: FeatureSettings, shards: int) -> Output:
-    return feature_output(store, settings).with_arrays(shards, feature_output(store, settings, "model").summary())
+    examples = feature_output(store, settings, "model").summary()
+    return feature_output(store, settings).with_arrays(shards, examples, PACKS)
 
 
 def extract(job: Job, manifest: pd.DataFrame) -> tuple[Output, pd.DataFrame]:
@@ -56,6 +58,8 @@ def extract(job: Job, manifest: pd.DataFrame) -> tuple[Output, pd.DataFrame]:
         model = store_model(job.store, settings)
         features = open_features(job.store, settings, shard_count(manifest))
         features.write_metadata()
+        if features.shards * SHARD_ROWS * row_bytes(dict.fromkeys(features.zarr_arrays, features)) <= _AUDITED_BYTES:
+            features.audit()
         present = manifest[~manifest["removed"]]
         shards = dict(by_shard(present["row"].to_numpy()))
         todo = job.unfinished(features, {shard: len(places) for shard, places in shards.items()}, "files")

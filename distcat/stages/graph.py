@@ -6,7 +6,7 @@ import numpy as np
 
 from distcat.methods.graph import Matches
 from distcat.settings import Settings
-from distcat.stages.encode import encode
+from distcat.stages.encode import encode, is_encoded
 from distcat.stages.job import Job, Selection
 from distcat.stages.match import match
 from distcat.stages.search import Space, search
@@ -25,6 +25,10 @@ class Graph:
     @property
     def founders(self) -> Selection:
         return self.nodes[: self.learned_from]
+
+    @property
+    def later_rows(self) -> np.ndarray:
+        return self.nodes.rows[self.learned_from :]
 
     def arrays(self) -> Arrays:
         nodes = {"rows": self.nodes.rows, "seeds": self.nodes.seeds, "counts": self.nodes.counts}
@@ -45,7 +49,10 @@ def build_graph(job: Job, images: Selection) -> Graph:
         matches = find_matches(job, encode(job, images), images) if len(images) else _no_matches(job.settings)
         return Graph(images, matches, np.arange(len(images)), len(images)).arrays()
 
-    return stored_graph(images.features, images.output("graph", job.settings).once(build))
+    graph = stored_graph(images.features, images.output("graph", job.settings).once(build))
+    if len(graph.nodes) and not is_encoded(graph.founders, graph.later_rows, job.settings):
+        encode(job, graph.founders, graph.later_rows)  # A piece was lost since, and `similar` needs it.
+    return graph
 
 
 def find_matches(job: Job, space: Space, images: Selection, first: int = 0) -> Matches:

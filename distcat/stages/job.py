@@ -98,7 +98,7 @@ def healing(progress: Progress, work: Callable[[], Value]) -> Value:
         try:
             return work()
         except Damaged as damage:
-            damage.output.forget(damage.piece)
+            damage.mark()
             if (damage.output.path, damage.piece) in met:
                 raise DistcatError(f"{damage} It was written again, and is still damaged: check the storage.") from None
             met.add((damage.output.path, damage.piece))

@@ -47,7 +47,8 @@ def score(
     """Score pairs of rows of the arrays. A pair that no transform fits scores infinity."""
     from distcat.methods.spatial import has_evidence, spatial_scores
 
-    local, seeds = [arrays[name] for name in LOCAL_FEATURES], seeds ^ np.uint64(settings.seed)
+    local = arrays["descriptors"], arrays["positions"], arrays["counts"]
+    seeds = seeds ^ np.uint64(settings.seed)
     scores = spatial_scores(*local, queries, candidates, seeds, settings.match, binary=settings.features.binary)
     return np.where(has_evidence(scores, settings.match), scores, np.inf).astype(np.float32)
 

@@ -40,7 +40,7 @@ def place_new(job: Job, groups: Groups, earlier: pd.DataFrame, graph: Graph, cat
         # Every image of the later shards is encoded, since a shard is encoded once and any may become a node.
         later = groups.files["row"][groups.files["count"] > 0].to_numpy()
         later = later[later // SHARD_ROWS > graph.founders.rows.max() // SHARD_ROWS]
-        space = encode(job, graph.founders, np.union1d(later, graph.nodes.rows[graph.learned_from :]))
+        space = encode(job, graph.founders, np.union1d(later, graph.later_rows))
         found = find_matches(job, space, graph.nodes, first=old)
         lists = zip(vars(graph.matches).values(), vars(found).values(), strict=True)
         graph = replace(graph, matches=Matches(*(None if a is None else np.vstack([a, b]) for a, b in lists)))  # type: ignore[arg-type]

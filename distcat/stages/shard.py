@@ -16,6 +16,7 @@ from distcat.features.extractors import Extractor, make_extractor
 from distcat.features.fingerprint import fingerprint
 from distcat.features.isolation import Decoder
 from distcat.settings import FeatureSettings
+from distcat.storage.archives import TOO_LARGE
 from distcat.storage.outputs import SHARD_ROWS, Arrays, Output, overlapped
 from distcat.storage.reading import Unreadable, read_files
 
@@ -61,14 +62,17 @@ class Extraction:
 
     def _one(self, file: dict[str, Any], data: bytes | Unreadable, chunks: Arrays, packs: dict[str, list]) -> Fact:
         fact = Fact(file["row"])
+        named_as_image = PurePosixPath(file["path"]).suffix.lower() in IMAGE_SUFFIXES
         if isinstance(data, Unreadable):
+            if data.reason == TOO_LARGE and not named_as_image:  # most likely a video
+                return replace(fact, status="skipped", reason=data.reason)
             return replace(fact, reason=data.reason, passing=data.passing)
         try:
             picture = self._decode(data)
         except BadImage as error:
             return replace(fact, reason=str(error))
         except NotAnImage:
-            if PurePosixPath(file["path"]).suffix.lower() in IMAGE_SUFFIXES:
+            if named_as_image:
                 return replace(fact, reason="named as an image, but its content is not one" if data else "empty file")
             return replace(fact, status="skipped", reason="not an image" if data else "empty file")
         found = load_extractor(self.model, self.settings)(picture.pixels)
@@ -80,9 +84,16 @@ class Extraction:
             chunks["vectors"][place] = found.vector
         chunks["signatures"][place], packs["proofs"][place] = fingerprint(picture.pixels)
         packs["thumbnails"][place] = picture.thumbnail
-        size = {"width": picture.width, "height": picture.height}
         signed = bool(chunks["signatures"][place].any())
-        return Fact(fact.row, "ok", hash=content_hash(data), count=count, signed=signed, **size)
+        return Fact(
+            fact.row,
+            "ok",
+            hash=content_hash(data),
+            width=picture.width,
+            height=picture.height,
+            count=count,
+            signed=signed,
+        )
 
     def _decode(self, data: bytes) -> Picture:
         if not data:

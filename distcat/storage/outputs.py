@@ -30,6 +30,11 @@ class Damaged(DistcatError):
         super().__init__(output, piece)
         self.output, self.piece = output, piece
 
+    def mark(self) -> None:
+        """Have the next pass over the run compute this piece again, and any other of its output that is damaged."""
+        self.output.forget(self.piece)
+        self.output.audit()
+
     def __str__(self) -> str:
         return (
             f"Piece {self.piece} of {self.output.path} is missing or damaged. "
@@ -87,6 +92,7 @@ class Output:
     path: str
     zarr_arrays: Mapping[str, bytes] = field(default_factory=dict, repr=False, compare=False)
     shards: int = 0  # that the Zarr arrays have room for
+    packs: tuple[str, ...] = ()
 
     @property
     def key(self) -> str:
@@ -106,6 +112,20 @@ class Output:
 
     def forget(self, piece: int) -> None:
         self.folder.delete(f"{self.path}/done/{piece}")
+
+    def audit(self) -> None:
+        """Read every finished piece whole, and forget those that are damaged."""
+
+        def check(piece: int) -> None:
+            try:
+                for name in "done", *self.packs:
+                    self.load(name, piece)
+                for name in self.zarr_arrays:
+                    self.read_chunk(name, piece)
+            except Damaged:
+                self.forget(piece)
+
+        overlapped(check, self.finished())
 
     def clear(self) -> None:
         self.folder.delete_tree(f"{self.path}/done")  # First, so that an interruption leaves no marker without data.
@@ -139,13 +159,13 @@ class Output:
         pack = self.load(name, piece)
         return [item.tobytes() for item in np.split(pack["data"], pack["ends"][:-1])]
 
-    def with_arrays(self, shards: int, rows: Arrays) -> "Output":
+    def with_arrays(self, shards: int, rows: Arrays, packs: tuple[str, ...] = ()) -> "Output":
         """This output with Zarr arrays, each shaped as `shards` shards of the example row given for it."""
         described = {
             name: chunks.describe((shards * SHARD_ROWS, *row.shape), row.dtype, SHARD_ROWS)
             for name, row in rows.items()
         }
-        return replace(self, zarr_arrays=described, shards=shards)
+        return replace(self, zarr_arrays=described, shards=shards, packs=packs)
 
     def write_metadata(self) -> None:
         """For the driver alone. Tasks carry the metadata with them, and so never meet a stale or damaged copy."""

@@ -39,13 +39,8 @@ class UnreachableError(DistcatError):
 
 def patiently(call: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
     """Call, and call again with growing pauses while the error is one that passes."""
-    retrying = tenacity.Retrying(
-        retry=tenacity.retry_if_exception(_is_passing),
-        wait=tenacity.wait_random_exponential(multiplier=0.2, max=5),
-        stop=tenacity.stop_after_delay(PATIENCE),
-    )
     try:
-        return retrying(lambda: call(*args, **kwargs))
+        return _retrying(lambda: call(*args, **kwargs))
     except tenacity.RetryError as gave_up:
         # Not chained: the driver's own message may hold a signed URL.
         raise UnreachableError(
@@ -85,3 +80,12 @@ def _is_passing(error: BaseException) -> bool:
         if names & _PASSING_CLASSES or getattr(cause, "errno", None) in _PASSING_ERRNOS:
             return True
     return False
+
+
+# One for all calls. Each Retrying owns a thread-local, and before Python 3.11.9 collecting one of those can deadlock
+# with the stack sampling of Dask's profiler.
+_retrying = tenacity.Retrying(
+    retry=tenacity.retry_if_exception(_is_passing),
+    wait=tenacity.wait_random_exponential(multiplier=0.2, max=5),
+    stop=lambda state: (state.seconds_since_start or 0) >= PATIENCE,
+)

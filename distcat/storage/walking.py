@@ -12,10 +12,10 @@ from pathlib import Path
 from typing import Any
 
 from distcat.errors import DistcatError
+from distcat.storage.record import MARKER
 from distcat.storage.retries import describe, patiently
 from distcat.storage.urls import escape, filesystem, is_web, redact, scheme
 
-MARKER = ".distcat"  # A folder that holds this file is a run or an export.
 MISSING = "listed but missing"
 BROKEN_LINK = "broken link"
 _MOUNT_OR_FORGET = "Mount its drive or, if it is gone for good, remove the link or line that names it"

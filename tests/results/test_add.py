@@ -1,0 +1,73 @@
+import shutil
+
+import pandas as pd
+import pytest
+
+import distcat
+from tests.archives import snapshot, write_archive
+
+
+@pytest.fixture
+def more(tmp_path):
+    return write_archive(tmp_path / "more", count=2, seed=1)
+
+
+def categories(run):
+    return run.table().set_index("path")["category"]
+
+
+def test_new_images_join_their_kind_and_the_old_ones_stay(finished, more, archive, client):
+    shutil.copy(archive / "coins/0-0.jpg", more / "coins/a copy of an old one.jpg")
+    run = distcat.open_run(finished)
+    before, shards = categories(run), snapshot(finished, "store/outputs/features-*/done/*")
+    after = categories(run.add(more, client=client))
+    assert after[before.index].equals(before)
+    assert (len(after), after.nunique()) == (len(before) + 7, 3)
+    assert run.evaluate()["accuracy"] >= 0.9
+    assert shards.items() < snapshot(finished, "store/outputs/features-*/done/*").items()
+
+
+def test_adding_again_or_running_again_changes_nothing(finished, more, archive, client, sort):
+    run = distcat.open_run(finished).add(more, client=client)
+    added = run.table()
+    for again in (
+        lambda: run.add(more, client=client),
+        lambda: distcat.categorize(output=finished, client=client),
+        lambda: sort(archive, finished),
+    ):
+        pd.testing.assert_frame_equal(again().table(), added)
+
+
+@pytest.mark.parametrize("stopped_in", ["distcat.stages.place.find_matches", "distcat.pipeline.publish"])
+def test_an_interrupted_add_is_finished_by_a_plain_run(finished, more, client, monkeypatch, tmp_path, stopped_in):
+    expected = distcat.open_run(shutil.copytree(finished, tmp_path / "whole")).add(more, client=client).table()
+
+    def interrupt(*arguments, **options):
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(stopped_in, interrupt)
+        distcat.open_run(finished).add(more, client=client)
+    pd.testing.assert_frame_equal(distcat.categorize(output=finished, client=client).table(), expected)
+
+
+def test_a_new_kind_of_image_makes_a_new_category(finished, tmp_path, client):
+    run = distcat.open_run(finished).add(write_archive(tmp_path / "more", ["pagoda"], 12), client=client)
+    found = categories(run)
+    assert found[found.index.str.contains("pagoda")].value_counts().index[0] == 3
+
+
+def test_a_run_can_grow_twice_be_searched_and_be_cut_again(finished, more, tmp_path, client):
+    last = write_archive(tmp_path / "last", count=1, seed=2)
+    run = distcat.open_run(finished).add(more, client=client).add(last, client=client)
+    for image in more / "coins/1-0.jpg", last / "coins/2-0.jpg":
+        assert run.similar(image, 1)[0]["path"] == str(image)
+    recut = categories(distcat.categorize(output=finished, k=4, client=client))
+    assert (recut.notna().sum(), recut.nunique()) == (33, 4)
+
+
+def test_a_missing_source_is_not_remembered(finished, tmp_path, client):
+    before = snapshot(finished)
+    with pytest.raises(distcat.UsageError, match="does not exist"):
+        distcat.open_run(finished).add(tmp_path / "typo", client=client)
+    assert snapshot(finished) == before

@@ -1,0 +1,40 @@
+import json
+
+import pytest
+from PIL import Image
+
+import distcat
+from tests.archives import cli, views
+
+
+def test_a_picture_from_outside_finds_its_kind_best_first(finished, tmp_path):
+    next(views("motorcycle", 1, seed=9)).save(tmp_path / "query.png")
+    found = json.loads(cli("similar", finished, tmp_path / "query.png", "-n", 3, "--json").stdout)
+    table = distcat.Run(finished).table().set_index("path")
+    assert ["motorcycle" in match["path"] for match in found] == [True] * 3
+    assert [match["score"] for match in found] == sorted((match["score"] for match in found), reverse=True)
+    assert [match["category"] for match in found] == [table["category"][match["path"]] for match in found]
+
+
+def test_an_image_of_the_archive_finds_itself_first_and_no_more_than_there_are(finished, archive):
+    found = distcat.open_run(finished).similar(archive / "coins/0-2.jpg", n=100)
+    assert found[0]["path"] == str(archive / "coins/0-2.jpg")
+    assert len({match["path"] for match in found}) == len(found) == 24
+
+
+def test_a_query_that_cannot_be_used_says_why(finished, tmp_path):
+    (tmp_path / "text.jpg").write_text("text")
+    Image.new("L", (50, 50)).save(tmp_path / "blank.png")
+    for name, message in {"text.jpg": "not an image", "blank.png": "no features", "gone.jpg": "Cannot read"}.items():
+        with pytest.raises(distcat.UsageError, match=message):
+            distcat.open_run(finished).similar(tmp_path / name)
+
+
+def test_damage_met_by_a_search_is_repaired_by_the_next_run(finished, archive, client):
+    expected = distcat.open_run(finished).similar(archive / "coins/0-2.jpg")
+    for chunk in finished.glob("store/outputs/*/[dw][eo][sr]*/c.*"):  # descriptors and words
+        chunk.unlink()
+    with pytest.raises(distcat.DistcatError, match="damaged"):
+        distcat.open_run(finished).similar(archive / "coins/0-2.jpg")
+    distcat.categorize(output=finished, client=client)
+    assert distcat.open_run(finished).similar(archive / "coins/0-2.jpg") == expected

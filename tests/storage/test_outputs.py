@@ -1,0 +1,50 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from distcat.storage.folder import Folder
+from distcat.storage.outputs import SHARD_ROWS, Damaged, Store, seal, unseal
+from distcat.storage.rows import take
+
+VALUES = (
+    np.arange(3 * SHARD_ROWS * 2, dtype=np.int32).reshape(-1, 2) * (np.arange(3 * SHARD_ROWS) >= SHARD_ROWS)[:, None]
+)
+
+
+@pytest.fixture(scope="module")
+def output(tmp_path_factory):
+    folder = Folder(str(tmp_path_factory.mktemp("a [1] *")))
+    output = Store(folder).output("stage", "key").with_arrays(4, {"values": VALUES[0]})
+    for shard, chunk in enumerate(np.split(VALUES, 3)):
+        output.write_chunk("values", shard, chunk)
+    return output
+
+
+@given(rows=st.lists(st.integers(0, len(VALUES) - 1)))
+def test_rows_come_back_in_the_order_asked_zeros_included(output, rows):
+    assert (take({"values": output}, np.array(rows, int))["values"] == VALUES[rows]).all()
+
+
+def test_a_chunk_that_was_never_written_is_not_read_as_zeros(output):
+    with pytest.raises(Damaged) as raised:
+        output.read_chunk("values", 3)
+    assert raised.value.piece == 3
+
+
+@given(st.binary(max_size=50), st.integers(0, 10_000))
+def test_a_seal_shows_any_flipped_bit_and_any_cut(data, place):
+    sealed = bytearray(seal(data))
+    assert unseal(bytes(sealed)) == data
+    assert unseal(bytes(sealed[: place % len(sealed)])) is None
+    assert unseal(bytes(len(sealed))) is None
+    sealed[place // 8 % len(sealed)] ^= 1 << place % 8
+    assert unseal(bytes(sealed)) is None
+
+
+def test_clearing_outputs_does_not_read_the_runs_name_as_a_pattern(tmp_path):
+    ours, other = (Store(Folder(str(tmp_path / name))) for name in ("run[1]", "run1"))
+    for store in ours, other:
+        store.output("stage", "key").finish(0, {})
+    ours.keep_only([])
+    assert (ours.output("stage", "key").has(), other.output("stage", "key").has()) == (False, True)
