@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from functools import partial
 from itertools import groupby
 
@@ -51,8 +51,8 @@ def open_features(store: Store, settings: FeatureSettings, shards: int) -> Outpu
     return feature_output(store, settings).with_arrays(shards, examples, PACKS)
 
 
-def extract(job: Job, manifest: pd.DataFrame) -> tuple[Output, pd.DataFrame]:
-    """The features, and the present files with what was found out about each."""
+def extract(job: Job, manifest: pd.DataFrame, paths: Collection[str] | None = None) -> tuple[Output, pd.DataFrame]:
+    """The features, and the present files with what was found out about each. Given `paths`, their shards alone."""
     with job.progress.stage("extract"):
         settings = job.settings.features
         model = store_model(job.store, settings)
@@ -62,6 +62,9 @@ def extract(job: Job, manifest: pd.DataFrame) -> tuple[Output, pd.DataFrame]:
             features.audit()
         present = manifest[~manifest["removed"]]
         shards = dict(by_shard(present["row"].to_numpy()))
+        if paths is not None:
+            wanted = present["path"].isin(paths).to_numpy()
+            shards = {shard: places for shard, places in shards.items() if wanted[places].any()}
         todo = job.unfinished(features, {shard: len(places) for shard, places in shards.items()}, "files")
         extraction = Extraction(features, model, settings, float(os.environ.get("DISTCAT_DECODE_SECONDS", 120)))
 

@@ -1,5 +1,6 @@
 """Running a study: every check first, then the trials on one cluster, then the tables and plots."""
 
+from collections import defaultdict
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -13,7 +14,7 @@ from distcat.cluster.tasks import Cluster
 from distcat.errors import UsageError
 from distcat.features.extractors import make_extractor
 from distcat.progress import Progress
-from distcat.stages.extract import store_model
+from distcat.stages.extract import extract, store_model
 from distcat.stages.job import Job, healing
 from distcat.stages.scan import list_files, record_files
 from distcat.storage.folder import Folder
@@ -84,13 +85,24 @@ def _run(job: Job, listing: pd.DataFrame, trials: list[Trial]) -> list[Outcome]:
         earlier = read_manifest(job.store.folder)
         wanted.update([] if earlier is None else earlier["path"][~earlier["removed"]])
     listing = listing[listing["path"].isin(wanted)]
-    for features, settings in {trial.settings.features: trial.settings for trial in trials}.items():
-        manifest = record_files(replace(job, settings=settings), listing)  # Each has its own files to try again.
+    alike = defaultdict(list)
+    for trial in trials:
+        alike[trial.settings.features].append(trial)
+    for features, group in alike.items():
+        # Each kind of features has its own unread files to try again.
+        manifest = record_files(replace(job, settings=group[0].settings), listing)
         healing(job.progress, partial(store_model, job.store, features))
-    outcomes = []
-    for count, trial in enumerate(trials, 1):
-        told = described(trial.point.label | {"repeat": trial.repeat})
-        job.progress.note(f"Trial {count:,} of {len(trials):,}: {told}")
-        work = partial(run_trial, replace(job, settings=trial.settings), manifest, trial)
-        outcomes.append(healing(job.progress, work))
+    outcomes: list[Outcome] = []
+
+    def run(group: list[Trial]) -> list[Outcome]:
+        features, files = extract(replace(job, settings=group[0].settings), manifest, _needed(group))
+        found = []
+        for count, trial in enumerate(group, len(outcomes) + 1):
+            told = described(trial.point.label | {"repeat": trial.repeat})
+            job.progress.note(f"Trial {count:,} of {len(trials):,}: {told}")
+            found.append(run_trial(replace(job, settings=trial.settings), features, files, trial))
+        return found
+
+    for group in alike.values():
+        outcomes += healing(job.progress, partial(run, group))
     return outcomes

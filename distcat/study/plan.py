@@ -107,6 +107,7 @@ def read_plan(file: str | Path, options: Mapping[str, Any], changes: Mapping[str
     given |= {name: absolute(given[name]) for name in given.keys() & {"images", "backgrounds"}}
     try:
         header = Header.model_validate(own | given)
+        resolve(header.preset)  # An unknown preset is no grid point's fault.
         base = _changes(content)
         points = _points(header, base, _changes(changes))
         published = [_published(entry, header.preset, base) for entry in header.published]

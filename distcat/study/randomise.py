@@ -63,17 +63,17 @@ def composite(picture: Image.Image, background: Image.Image, rng: np.random.Gene
 
 
 def _write(folder: Folder, batch: list[tuple[str, Row, Row]]) -> None:
-    for name, file, scene in batch:
-        data, behind = read_files([file, scene], looks_like_image)  # type: ignore[list-item]
+    originals = read_files([file for _, file, _ in batch], looks_like_image)
+    scenes = read_files([scene for _, _, scene in batch], looks_like_image)
+    for (name, file, scene), data, behind in zip(batch, originals, scenes, strict=True):
         if isinstance(data, Unreadable) and data.passing:
             raise DistcatError(f"Cannot read {file['path']}: {data.reason}. Run the same command again to resume.")
         if (background := _picture(behind)) is None:
             raise DistcatError(f"The background {scene['path']} cannot be read as an image. Take it out of its folder.")
         buffer = io.BytesIO()  # Left empty for a broken image, which then fails as it would without randomising.
         if isinstance(data, bytes) and (picture := _picture(data)):
-            composite(picture, background, np.random.default_rng(int(content_hash(data), 16))).save(
-                buffer, "JPEG", quality=90
-            )
+            rng = np.random.default_rng(int(content_hash(data), 16))
+            composite(picture, background, rng).save(buffer, "JPEG", quality=90)
         folder.write(f"{_FOLDER}/{name}", buffer.getvalue())
 
 

@@ -45,7 +45,8 @@ class Results:
 
     @cached_property
     def points(self) -> list[Point]:
-        return [outcome.trial.point for outcome in self.outcomes if outcome.trial.repeat == 0]
+        numbered = {outcome.trial.number: outcome.trial.point for outcome in self.outcomes}
+        return [numbered[number] for number in range(len(numbered))]
 
     @cached_property
     def published(self) -> list[list[Published]]:

@@ -12,10 +12,9 @@ from distcat.results.result import assigned
 from distcat.settings import Settings
 from distcat.stages.cut import check_cut, cut
 from distcat.stages.dedupe import dedupe
-from distcat.stages.extract import extract
 from distcat.stages.graph import build_graph
 from distcat.stages.job import Job, Selection
-from distcat.storage.outputs import SHARD_ROWS
+from distcat.storage.outputs import Output
 from distcat.study.draws import Classes, drawn, fitted
 from distcat.study.plan import Plan, Point
 
@@ -63,10 +62,7 @@ def _without_idle_matching(settings: Settings) -> Settings:
     return settings.model_copy(update={"match": settings.match.model_copy(update={"enabled": False})})
 
 
-def run_trial(job: Job, manifest: pd.DataFrame, trial: Trial) -> Outcome:
-    shards = manifest["row"] // SHARD_ROWS
-    touched = shards.isin(shards[manifest["path"].isin(trial.classes.index) & ~manifest["removed"]])
-    features, files = extract(job, manifest[touched])  # Whole shards, since a shard is written once.
+def run_trial(job: Job, features: Output, files: pd.DataFrame, trial: Trial) -> Outcome:
     groups = dedupe(job, features, files[files["path"].isin(trial.classes.index)])
     graph = build_graph(job, groups.images)
     categories = cut(job, groups.images, graph)
