@@ -7,7 +7,7 @@ import numpy as np
 from safetensors.numpy import save_file
 
 
-def write_tiny_model(folder, *, seed=0, width=64, layers=2, swiglu=False) -> Path:
+def write_tiny_model(folder, *, seed=0, width=64, layers=2, swiglu=False, loud=False) -> Path:
     """Write the files that `--model` reads into `folder`, and return it."""
     random = np.random.default_rng(seed)
     weights = {
@@ -31,6 +31,9 @@ def write_tiny_model(folder, *, seed=0, width=64, layers=2, swiglu=False) -> Pat
         hidden = (int(4 * width * 2 / 3) + 7) // 8 * 8 if swiglu else 4 * width
         linear(f"{layer}.mlp.{'weights_in' if swiglu else 'fc1'}", hidden * (1 + swiglu), width)
         linear(f"{layer}.mlp.{'weights_out' if swiglu else 'fc2'}", width, hidden)
+        if loud:  # one outsized unit that hardly anything reads, as the larger published models have
+            weights[f"{layer}.mlp.{'weights_in' if swiglu else 'fc1'}.weight"][0] *= 300
+            weights[f"{layer}.mlp.{'weights_out' if swiglu else 'fc2'}.weight"][:, 0] /= 300
         for half in (1, 2):
             norm(f"{layer}.norm{half}")
             weights[f"{layer}.layer_scale{half}.lambda1"] = random.uniform(0.5, 1, width)

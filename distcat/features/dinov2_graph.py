@@ -9,6 +9,7 @@ from onnx import ModelProto, NodeProto, TensorProto, helper, numpy_helper
 PIXEL_MEAN = np.array([0.485, 0.456, 0.406], np.float32) * 255
 PIXEL_DEVIATION = np.array([0.229, 0.224, 0.225], np.float32) * 255
 FUSED = "com.microsoft"
+LOUD = 4  # times the median length of a unit's weights
 
 Weights = dict[str, np.ndarray]
 Linear = tuple[np.ndarray, np.ndarray]  # weight (outputs, inputs), bias
@@ -64,14 +65,7 @@ def build_model(config: dict[str, Any], weights: Weights, side: int, *, int8: bo
         parts = _normalised(graph, x, _layer(w, "norm1"), layers, epsilon)
         y = graph.add("MultiHeadAttention", *parts, num_heads=config["num_attention_heads"], domain=FUSED)
         x = _add_back(graph, x, y, _layer(w, "attention.output.dense"), w["layer_scale1.lambda1"])
-        if config.get("use_swiglu_ffn"):
-            halves = [np.split(part, 2) for part in _layer(w, "mlp.weights_in")]
-            gate, y = _normalised(graph, x, _layer(w, "norm2"), list(zip(*halves, strict=True)), epsilon)
-            y, last = graph.add("Mul", graph.add("QuickGelu", gate, alpha=1.0, domain=FUSED), y), "mlp.weights_out"
-        else:
-            [y] = _normalised(graph, x, _layer(w, "norm2"), [_layer(w, "mlp.fc1")], epsilon)
-            y, last = graph.add("Gelu", y, domain=FUSED), "mlp.fc2"
-        x = _add_back(graph, x, y, _layer(w, last), w["layer_scale2.lambda1"])
+        x = _feed_forward(graph, x, w, epsilon, gated=bool(config.get("use_swiglu_ffn")))
     gain, bias = _layer(weights, "layernorm")
     graph.add("Add", graph.add("SimplifiedLayerNormalization", x, gain, epsilon=epsilon), bias, output="tokens")
     inputs = [helper.make_tensor_value_info("pixels", TensorProto.UINT8, [side, side, 3])]
@@ -108,6 +102,29 @@ def _embed(graph: Graph, weights: Weights, side: int) -> str:
     x = graph.add("MatMul", graph.add("Cast", x, to=TensorProto.FLOAT), kernel.reshape(width, -1).T)
     x = graph.add("Add", x, _centred(places + bias - (kernel * PIXEL_MEAN).sum(axis=(1, 2, 3)), -1))
     return graph.add("Concat", _centred(weights["embeddings.cls_token"] + table[0], -1), x, axis=1)
+
+
+def _feed_forward(graph: Graph, x: str, w: Weights, epsilon: float, *, gated: bool) -> str:
+    """The larger models have a few units that reach a hundred times the others' values. Quantised together, the
+    others would round to zero. Their weights are as outsized, so they are found by those and run apart.
+    """
+    first, last = ("mlp.weights_in", "mlp.weights_out") if gated else ("mlp.fc1", "mlp.fc2")
+    inner = list(zip(*(np.split(part, 1 + gated) for part in _layer(w, first)), strict=True))
+    lengths = np.linalg.norm(
+        np.hstack([weight for weight, _ in inner]) * np.tile(w["norm2.weight"], len(inner)), axis=1
+    )
+    loud = lengths > LOUD * np.median(lengths)
+    groups = [~loud, loud] if loud.any() else [~loud]
+    layers = [(weight[group], bias[group]) for group in groups for weight, bias in inner]
+    values = iter(_normalised(graph, x, _layer(w, "norm2"), layers, epsilon))
+    weight, bias = _layer(w, last)
+    for group in groups:
+        if gated:
+            y = graph.add("Mul", graph.add("QuickGelu", next(values), alpha=1.0, domain=FUSED), next(values))
+        else:
+            y = graph.add("Gelu", next(values), domain=FUSED)
+        x = _add_back(graph, x, y, (weight[:, group], bias / len(groups)), w["layer_scale2.lambda1"])
+    return x
 
 
 def _normalised(graph: Graph, x: str, norm: Linear, layers: list[Linear], epsilon: float) -> list[str]:

@@ -10,7 +10,7 @@ SIGNATURE_LENGTH = 192
 SKETCH_SIDE = 32
 BANDWIDTH = 1.3  # the larger, the faster two signatures part as their pictures differ
 PROOF_PIXELS = 24_000  # about 7 KB of JPEG for a photograph
-PLAIN_PROOF_PIXELS = 120_000  # documents and drawings compress well, and differ in small things
+PLAIN_PROOF_PIXELS = 120_000  # documents and drawings differ in small things
 
 _TO_LUMA_CHROMA = np.array([[0.30, 0.59, 0.11], [1.00, -0.84, -0.16], [-0.34, -0.66, 1.00]], np.float32)
 # (5, SKETCH_SIDE): soft cells, whose contents a crop changes little.
@@ -28,9 +28,8 @@ def fingerprint(pixels: np.ndarray) -> tuple[np.ndarray, bytes]:
     square = cv2.GaussianBlur(cv2.resize(small, (2 * SKETCH_SIDE,) * 2, interpolation=cv2.INTER_AREA), (5, 5), 0)
     square = cv2.resize(square, (SKETCH_SIDE,) * 2, interpolation=cv2.INTER_AREA)
     jpeg = cv2.imencode(".jpg", cv2.cvtColor(small, cv2.COLOR_RGB2BGR), [cv2.IMWRITE_JPEG_QUALITY, 88])[1]
-    return _signature(square), bytes([SKETCH_SIDE]) + cv2.cvtColor(
-        square, cv2.COLOR_RGB2GRAY
-    ).tobytes() + jpeg.tobytes()
+    sketch = cv2.cvtColor(square, cv2.COLOR_RGB2GRAY)
+    return _signature(square), bytes([SKETCH_SIDE]) + sketch.tobytes() + jpeg.tobytes()
 
 
 def _shrink(pixels: np.ndarray) -> np.ndarray:

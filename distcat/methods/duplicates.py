@@ -12,7 +12,7 @@ MIN_SIMILARITY = 0.6  # cosine of two signatures under which the pair is not che
 MAX_ROUNDS = 12  # of further checks; each reaches about CANDIDATES times as many copies as the last
 LIMITS = (
     0.42,  # pixels that any neighbourhood moves by: compression adds noise, but only a changed scene moves edges
-    0.55,  # error in any neighbourhood, as a share of the contrast there
+    0.65,  # error in any neighbourhood, as a share of the contrast there
     1.1,  # the same against the error elsewhere: compression touches a whole picture, an edit only one place
     12,  # levels by which a neighbourhood's brightness or colour differs
 )

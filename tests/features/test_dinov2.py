@@ -72,8 +72,9 @@ def plain_tokens(w, square):
 
 @pytest.mark.parametrize(("precision", "cosine"), [("float32", 0.99999), ("int8", 0.995)])
 @pytest.mark.parametrize("swiglu", [False, True])
-def test_the_graph_agrees_with_the_plain_formulas(tmp_path, precision, cosine, swiglu):
-    folder = write_tiny_model(tmp_path / "model", swiglu=swiglu)
+@pytest.mark.parametrize("loud", [False, True])
+def test_the_graph_agrees_with_the_plain_formulas(tmp_path, precision, cosine, swiglu, loud):
+    folder = write_tiny_model(tmp_path / "model", swiglu=swiglu, loud=loud)
     settings = FeatureSettings(model=str(folder), side=224, precision=precision)
     square = squash(PHOTO, 224)
     tokens = Dinov2(settings, prepare_model(settings)).tokens(square)
