@@ -1,9 +1,11 @@
 """Why an image is where it is: its best match, and the features on which the two agree."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
-from distcat.methods.graph import Matches, ranked
+from distcat.methods.graph import ranked
 from distcat.results.result import Result
 from distcat.stages.match import LOCAL_FEATURES
 from distcat.storage.rows import row_bytes, take
@@ -19,7 +21,7 @@ def best_matches(result: Result) -> np.ndarray:
     best = np.full(len(file_of_node), -1)
     for start in range(0, len(matches.neighbours), _BLOCK):
         block = slice(start, min(start + _BLOCK, len(matches.neighbours)))
-        part = Matches(**{name: None if array is None else array[block] for name, array in vars(matches).items()})
+        part = replace(matches, **{name: array[block] for name, array in vars(matches).items() if array is not None})
         candidates = file_of_node[part.neighbours]
         weights = np.where(candidates >= 0, ranked(part, result.settings.cut), 0)
         best[block] = np.where(weights.any(axis=1), candidates[np.arange(len(weights)), weights.argmax(axis=1)], -1)

@@ -40,6 +40,7 @@ function render() {
 
 function navigate() {
   const from = shownRoute, to = (shownRoute = route());
+  document.querySelector("dialog[open]")?.close();
   if (from.address !== to.address) selection.clear();
   if (to.view === "overview") overviewAddress = location.hash;
   byId("view").focus({ preventScroll: true });

@@ -13,7 +13,6 @@ function groupCopies() {
 
 // `members` are the copies to keep, surest first, and `size` counts all copies. `parts` are the run's own categories.
 function replay(edits) {
-  const blank = { members: [], size: 0 };
   const all = new Map(RUN.categories.map(([id, name, near]) => [id, { id, name, was: name, near, parts: [id] }]));
   const moves = new Map();
   for (const edit of edits) {
@@ -31,7 +30,7 @@ function replay(edits) {
       into.near = [...into.near, ...category.near];
     }
   }
-  for (const category of all.values()) Object.assign(category, structuredClone(blank));
+  for (const category of all.values()) Object.assign(category, { members: [], size: 0 });
   const final = (category) => (category.into ? final(category.into) : category);
   const finals = new Map([...all].map(([id, category]) => [id, final(category)]));
   categoryOf = (image) => finals.get(moves.get(images.keeper[image])?.to ?? images.category[image]);

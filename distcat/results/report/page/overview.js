@@ -14,7 +14,7 @@ function accountOfFiles() {
   return html("section.account", { "aria-label": "Account of files" },
     html("div.total", {}, html("b", {}, figure(files)), files === 1 ? " file found" : " files found"),
     parts.map(([status, count, reasons, href]) =>
-      html(`a.${status}`, { href, title: reasons }, html("b", {}, figure(count)), ` ${status}`, html("small", {}, reasons))),
+      html(count ? `a.${status}` : "a.skipped", { href, title: reasons }, html("b", {}, figure(count)), ` ${status}`, html("small", {}, reasons))),
     html("div.bar", {}, parts.map(([status, count]) => count > 0 && html(`i.${status}`, { style: `flex-grow: ${count}` }))));
 }
 

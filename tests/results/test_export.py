@@ -1,0 +1,136 @@
+import os
+import shutil
+import tarfile
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image
+
+import distcat
+from distcat.results.export import _safe
+from tests.archives import snapshot, write_archive
+
+IMAGE_FOLDER_SUFFIXES = {".jpg", ".jpeg", ".png", ".ppm", ".bmp", ".pgm", ".tif", ".tiff", ".webp"}
+
+
+def classes(folder):
+    """Each class's files, by the rules of torchvision's ImageFolder."""
+    found = {path.name: sorted(path.iterdir()) for path in folder.iterdir() if path.is_dir()}
+    for files in found.values():
+        assert files
+        for file in files:
+            with Image.open(file) as image:
+                assert file.suffix.lower() in IMAGE_FOLDER_SUFFIXES
+                assert Image.registered_extensions()[file.suffix.lower()] == image.format
+    return found
+
+
+def originals(folder):
+    return {str(file.readlink()): name for name, files in classes(folder).items() for file in files}
+
+
+@pytest.fixture(scope="module")
+def awkward(sort, archive, tmp_path_factory):
+    """A run with copies, wrong suffixes, a GIF, and an archive member whose path leads upwards."""
+    photos = shutil.copytree(archive, tmp_path_factory.mktemp("awkward") / "photos")
+    for number in range(8):
+        shutil.copy(photos / f"coins/0-{number}.jpg", photos / f"copy-{number}.jpg")
+    (photos / "astronaut/0-0.jpg").rename(photos / "astronaut/no suffix")
+    (photos / "astronaut/0-1.jpg").rename(photos / os.fsdecode(b"astronaut/caf\xe9.png"))
+    Image.open(photos / "astronaut/0-2.jpg").save(photos / "astronaut/moving.gif")
+    with tarfile.open(photos.parent / "more.tar.gz", "w:gz") as tar:
+        tar.add(write_archive(photos.parent / "packed", ["coins"], 1, seed=1) / "coins/1-0.jpg", "../../../up.jpg")
+    return sort([photos, photos.parent / "more.tar.gz"], photos.parent / "run")
+
+
+def test_links_follow_the_table_through_edits_and_repeats(run, tmp_path):
+    out = tmp_path / "out"
+    assert run.export(out) == {"images": 24, "categories": 3}
+    assert originals(out) == run.table().set_index("path")["name"].to_dict()
+    run.edit({"names": {0: "../..", 1: "A/b", 2: "a_B"}}).export(out)
+    assert classes(out).keys() == {"_", "A_b", "a_B_2"}
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["out", "run"]
+
+    table = run.edit({"merges": [[1, 2]], "moves": {"coins/0-0.jpg": 1}}).table()
+    limit = table["confidence"].median()
+    run.export(out, min_confidence=limit)
+    assert originals(out).keys() == set(table["path"][table["confidence"] >= limit])
+
+
+def test_copies_are_never_overwritten_or_deleted(run, archive, tmp_path):
+    before = snapshot(archive)
+    run.export(out := tmp_path / "out")
+    run.export(out, copy=True)
+    files = classes(out)["category_000"]
+    assert not any(file.is_symlink() for file in files)
+    files[0].write_bytes(b"retouched")
+    run.edit({"names": {0: "renamed"}, "moves": {"coins/0-0.jpg": 1}}).export(out, copy=True)
+    assert next(out.glob(f"*/{files[0].name}")).read_bytes() == b"retouched"
+    exported = snapshot(out)
+    with pytest.raises(distcat.UsageError, match="deletes no image"):
+        run.export(out, copy=True, min_confidence=1)
+    assert (snapshot(out), snapshot(archive), len(exported)) == (exported, before, 25)
+
+
+def test_every_image_arrives_in_a_form_that_loads(awkward, tmp_path):
+    awkward.export(out := tmp_path / "a/b/out")
+    files = {file.name.split("~")[0]: file for files in classes(out).values() for file in files}
+    assert len(snapshot(tmp_path)) == len(snapshot(out)) == len(awkward.table()) + 1
+    found = {stem: (files[stem].suffix, files[stem].is_symlink()) for stem in ("no suffix", "caf_xe9", "moving", "up")}
+    assert list(found.values()) == [(".jpg", True), (".jpg", True), (".png", False), (".jpg", False)]
+    kept = (awkward.table()["duplicate_of"] == "").sum()
+    assert awkward.export(tmp_path / "kept", drop_duplicates=True)["images"] == kept < len(awkward.table())
+
+
+@pytest.mark.parametrize("share", [0.01, 0.5, 0.99])
+def test_a_split_has_every_class_on_both_sides_and_copies_on_one(awkward, tmp_path, share):
+    awkward.export(tmp_path, validation=share)
+    train, val = classes(tmp_path / "train"), classes(tmp_path / "val")
+    assert train.keys() == val.keys() == set(awkward.table()["name"])
+    contents = [{file.read_bytes() for files in side.values() for file in files} for side in (train, val)]
+    assert not contents[0] & contents[1]
+    assert len(contents[1]) == pytest.approx(share * 25, abs=3.5)
+
+
+def test_a_category_of_one_picture_is_set_aside(run, tmp_path):
+    run.edit({"moves": {"coins/0-0.jpg": "alone"}}).export(out := tmp_path / "out", validation=0.25)
+    assert classes(out / "train").keys() == classes(out / "val").keys()
+    assert list(classes(out / "unsplit")) == ["alone"]
+
+
+def test_an_export_inside_the_source_is_not_scanned_and_hides_nothing(sort, photos, tmp_path):
+    run = sort(photos, tmp_path / "run")
+    table = run.table()
+    for place, cause in [(photos, "source"), (tmp_path, "source"), (photos / "coins", "other files")]:
+        with pytest.raises(distcat.UsageError, match=cause):
+            run.export(place)
+    run.export(photos / "sorted", copy=True)
+    assert sort(None, run.location).table().equals(table)
+
+    (photos / "coins/0-0.jpg").unlink()
+    with pytest.raises(distcat.DistcatError, match=r"1 of the 24 images .*coins/0-0\.jpg"):
+        run.export(tmp_path / "out")
+    assert len(originals(tmp_path / "out")) == 23
+
+
+def test_a_class_folder_that_is_a_link_is_not_followed(run, tmp_path):
+    run.export(out := tmp_path / "out")
+    (out / "cats").symlink_to(tmp_path)
+    with pytest.raises(distcat.UsageError, match="is a link"):
+        run.edit({"names": {0: "cats"}}).export(out)
+
+
+@pytest.mark.parametrize("option", [{"validation": 1}, {"validation": -0.1}, {"min_confidence": float("nan")}])
+def test_wrong_options_write_nothing(run, tmp_path, option):
+    with pytest.raises(distcat.UsageError):
+        run.export(tmp_path / "out", **option)
+    assert not (tmp_path / "out").exists()
+
+
+@given(st.text(st.sampled_from("./\\ :\0\né猫CONnul"), max_size=200))
+def test_any_name_becomes_one_visible_part_of_a_path(name):
+    safe = _safe(name)
+    assert Path(safe).parts == (safe,)
+    assert not safe.startswith(".") and "\\" not in safe and "\0" not in safe and len(safe.encode()) < 200
