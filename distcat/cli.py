@@ -211,11 +211,8 @@ def _print_status(run: "distcat.Run") -> None:
         print(f"`distcat run -o {where}` resumes.")
     elif result := status["result"]:
         print("finished: {ok:,} images in {categories:,} categories".format_map(result))
-        print(
-            "{files:,} files: {ok:,} used ({duplicates:,} duplicates), {skipped:,} skipped, {failed:,} failed".format_map(
-                result
-            )
-        )
+        account = "{files:,} files: {ok:,} used ({duplicates:,} duplicates), {skipped:,} skipped, {failed:,} failed"
+        print(account.format_map(result))
         if result["levels"]:
             print(
                 "Plausible numbers of categories (--granularity): "

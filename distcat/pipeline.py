@@ -56,13 +56,13 @@ def drive(
             record = replace(request.record, result=stored.result, seconds=stored.seconds, versions=_versions())
             write_record(folder, record)
 
-        pointer, needed = healing(progress, partial(_categorise, job, record, manifest))
+        pointer, needed = healing(progress, partial(categorise, job, record, manifest))
         lease.check()
         write_record(folder, replace(record, result=pointer, adding=False, seconds=record.seconds | progress.seconds))
         job.store.keep_only(needed)
 
 
-def _categorise(job: Job, record: Record, manifest: pd.DataFrame) -> tuple[dict[str, Any], list[Output]]:
+def categorise(job: Job, record: Record, manifest: pd.DataFrame) -> tuple[dict[str, Any], list[Output]]:
     """Returns the pointer to the published result, and the outputs that are still of use."""
     settings = job.settings
     features, files = extract(job, manifest)

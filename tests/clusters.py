@@ -30,7 +30,7 @@ def kill_tree(process):
 
 
 class DaskProcesses:
-    """A file `kill-STAGE` in `control` kills the next worker to start a task of that stage. `hold-STAGE` stalls them."""
+    """A file `kill-STAGE` in `control` kills the next worker to start such a task. `hold-STAGE` stalls them."""
 
     def __init__(self, control, host="127.0.0.1", protocol="tcp", env=None):
         self.control, self.host, self.protocol, self.workers = control, host, protocol, []

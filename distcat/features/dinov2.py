@@ -1,4 +1,4 @@
-"""DINOv2's patch tokens as local features, and its class token as the whole-image vector."""
+"""DINOv2's patch tokens as local features, and their mean with its class token as the whole-image vector."""
 
 import os
 from typing import Any
@@ -26,13 +26,15 @@ class Dinov2:
             descriptors = np.zeros((0, self._projection.shape[1]), np.int8)
             return Features(descriptors, np.zeros((0, 2), np.float32), np.zeros(self._width, np.float16))
         tokens = self.tokens(square)
-        vector, patches = tokens[0], tokens[1:]
-        kept = np.argsort(-patches @ vector, kind="stable")[: self._settings.max_features]
+        class_token, patches = tokens[0], tokens[1:]
+        kept = np.argsort(-patches @ class_token, kind="stable")[: self._settings.max_features]
         projected = patches[kept] @ self._projection
         descriptors = np.round(projected * (127 / np.abs(projected).max(axis=1, keepdims=True))).astype(np.int8)
         grid = round(len(patches) ** 0.5)
         positions = (np.stack([kept % grid, kept // grid], axis=1) + 0.5) / (grid * 2**0.5)
-        return Features(descriptors, positions.astype(np.float32), vector.astype(np.float16))
+        return Features(
+            descriptors, positions.astype(np.float32), _whole(class_token, patches, grid).astype(np.float16)
+        )
 
     def tokens(self, square: np.ndarray) -> np.ndarray:
         """(1 + patches, width) of unit length: the class token, then the patches row by row."""
@@ -52,6 +54,14 @@ def one_thread_session(model: bytes) -> Any:
 def squash(pixels: np.ndarray, side: int) -> np.ndarray:
     """The whole image as a square."""
     return np.asarray(Image.fromarray(pixels).resize((side, side), Image.Resampling.BICUBIC))
+
+
+def _whole(class_token: np.ndarray, patches: np.ndarray, grid: int) -> np.ndarray:
+    """Mostly the patches' mean, weighted towards the centre: it tells scenes apart better than the class token does."""
+    axis = (np.arange(grid, dtype=np.float32) - (grid - 1) / 2) / (grid / 2)
+    mean = np.exp(-4 * (axis[:, None] ** 2 + axis**2)).ravel() @ patches
+    vector = mean / np.linalg.norm(mean) + 0.25 * class_token
+    return vector / np.linalg.norm(vector)
 
 
 def _blank(square: np.ndarray) -> bool:

@@ -87,7 +87,9 @@ def test_the_patches_most_like_the_class_token_come_first(network):
     likeness = tokens[1:] @ tokens[0]
     assert np.allclose(likeness[row * 11 + column], np.sort(likeness)[::-1][:64])
     assert (features.descriptors.shape, features.descriptors.dtype) == ((64, 32), np.int8)
-    assert np.allclose(features.vector, tokens[0], atol=1e-3)
+    vector, mean = features.vector.astype(np.float32), tokens[1:].mean(axis=0)
+    assert np.isclose(np.linalg.norm(vector), 1, atol=1e-2)
+    assert vector @ mean > tokens[0] @ mean
 
 
 @given(height=st.integers(1, 300), width=st.integers(1, 300), colour=st.tuples(*[st.integers(0, 255)] * 3))
