@@ -1,5 +1,6 @@
 """`distcat edit`: check a file of edits against the run, add it to the run's log, and publish again."""
 
+import re
 import uuid
 from collections import Counter
 from collections.abc import Callable
@@ -8,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from distcat.errors import DistcatError
-from distcat.results.edit_log import Round, read_assignment, write_rounds
+from distcat.results.edit_log import Round, read_assignment, read_rounds, write_rounds
 from distcat.results.edited import Edited, merged_groups
 from distcat.results.edits_file import Edits, EditsFile, find_paths, read_edits, refusal
 from distcat.results.publish import file_similarity, publish_categories
@@ -33,7 +34,7 @@ def edit(result: Result, edits: Edits, note: Callable[[str], None]) -> None:
     with Lease(folder, uuid.uuid4().hex, lambda: _STATUS) as lease:
         lease.acquire()
         record = require_record(folder)
-        unchanged = record.result and record.result["keys"] == result.keys and Edited(result).rounds == before.rounds
+        unchanged = record.result and record.result["keys"] == result.keys and read_rounds(folder) == before.rounds
         if unchanged:
             if after is before:
                 note("These edits are in the run already.")
@@ -107,9 +108,15 @@ def _in_current_numbers(run: Edited, file: EditsFile) -> EditsFile:
         known = [source[number] for source in (given, run.names) for number in group if number in source]
         if known:
             names[group[0]] = known[0]
-    called = {str(number): number for number in run.numbers}
-    called |= {name: number for number, name in [*run.all_names.items(), *given.items()]}
-    moves = {path: called.get(to, to) if isinstance(to, str) else current(to) for path, to in file.moves.items()}
+    called = {name.casefold(): number for number, name in [*run.all_names.items(), *given.items()]}
+    spellings: dict[str, str] = {}
+
+    def destination(to: int | str) -> int | str:
+        if isinstance(to, int) or (re.fullmatch(r"[0-9]{1,9}", to) and to not in called):
+            return current(int(to))
+        return called[to.casefold()] if to.casefold() in called else spellings.setdefault(to.casefold(), to)
+
+    moves = {path: destination(to) for path, to in file.moves.items()}
     return EditsFile(names=names, merges=merges, moves=moves)
 
 

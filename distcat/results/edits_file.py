@@ -22,7 +22,7 @@ Edits = str | os.PathLike[str] | Mapping[str, Any]
 
 
 def _tidy(name: str) -> str:
-    name = re.sub(r"[\x00-\x1f\x7f-\x9f]+", " ", name).strip()
+    name = re.sub(r"[\s\x00-\x1f\x7f-\x9f]+", " ", name).strip()
     if len(name) > MAX_NAME:
         raise ValueError(f"a name has at most {MAX_NAME} characters")
     return name.encode(errors="replace").decode()

@@ -28,7 +28,7 @@ def report_of(run):
 
 def test_edits_change_both_tables_and_the_summary_once(run, finished, tmp_path):
     first, second, third = (members(run, number) for number in range(3))
-    edits = {"names": {"2": "coins"}, "merges": [[1, 2]], "moves": {first[0]: 2, first[1]: "mine", first[2]: "mine"}}
+    edits = {"names": {"2": "coins"}, "merges": [[1, 2]], "moves": {first[0]: "2", first[1]: "mine", first[2]: "Mine"}}
     (file := tmp_path / "edits.json").write_text(json.dumps(edits))
     untouched = snapshot(finished, "report/data/shard*") | snapshot(finished, "similarity.npz")
 
@@ -103,6 +103,7 @@ def test_a_report_left_open_saves_its_earlier_edits_again(run):
         ('{"names": {"0": "x", "0": "y"}}', "given twice"),
         ('{"names": {"0": "x", "1": "x"}}', "share the name"),
         ('{"names": {"0": "%s"}}' % ("x" * 201), "at most 200"),
+        ('{"moves": {"coins/0-1.jpg": "99"}}', "no category 99"),
         ('{"rename": {}}', "at rename"),
         ('{"merges": [0, 1]}', "at merges"),
         ('{"moves": {"absent.jpg": 1}}', "not an image of the run"),
@@ -129,8 +130,8 @@ def test_a_wrong_file_is_refused_and_leaves_no_trace(run, finished, tmp_path, mo
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_a_file_is_read_as_editors_save_it(tmp_path, encoding):
-    (file := tmp_path / "edits.json").write_text('{\r\n"Names": {" 0": " café "}, "moves": null}\r\n', encoding)
-    assert edits_file.read_edits(file) == edits_file.EditsFile(names={0: "café"})
+    (file := tmp_path / "edits.json").write_text('{\r\n"Names": {" 0": " le\xa0café "}, "moves": null}\r\n', encoding)
+    assert edits_file.read_edits(file) == edits_file.EditsFile(names={0: "le café"})
 
 
 def test_no_name_becomes_a_formula(run, finished):

@@ -109,10 +109,13 @@ def test_an_export_inside_the_source_is_not_scanned_and_hides_nothing(sort, phot
     run.export(photos / "sorted", copy=True)
     assert sort(None, run.location).table().equals(table)
 
+    run.export(tmp_path / "earlier")
     (photos / "coins/0-0.jpg").unlink()
     with pytest.raises(distcat.DistcatError, match=r"1 of the 24 images .*coins/0-0\.jpg"):
         run.export(tmp_path / "out")
     assert len(originals(tmp_path / "out")) == 23
+    sort(None, run.location).export(tmp_path / "earlier")
+    assert len(originals(tmp_path / "earlier")) == 23
 
 
 def test_a_class_folder_that_is_a_link_is_not_followed(run, tmp_path):

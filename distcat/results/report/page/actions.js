@@ -1,7 +1,7 @@
 // Rename, merge and move, and the dialog that asks for a category.
 
 const PICKER_ROWS = 40;
-const tidy = (name) => name.replace(/[\x00-\x1f\x7f-\x9f]+/g, " ").trim();
+const tidy = (name) => name.replace(/[\s\x00-\x1f\x7f-\x9f]+/g, " ").trim();
 const withName = (name) => categories.standing.find((category) => nameOf(category) === name);
 
 function rename(category, text) {

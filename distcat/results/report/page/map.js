@@ -64,9 +64,10 @@ function mapView() {
     const values = points.map((point) => point[axis]), low = Math.min(...values) - 80;
     return [low, Math.max(...values) + 80 - low];
   });
+  const style = `height: clamp(${height * 0.7}px, 100vh - 190px, ${height * 1.3}px); max-height: ${96 * height / width}vw`;
   const part = shown.length < categories.shown.length ? ` These are the ${MAPPED} largest of ${figure(categories.shown.length)}.` : "";
   return [
     html("div.heading", {}, html("h1", {}, "Map"), html("span.quiet", {}, `A thick line joins categories whose images often match: candidates for a merge.${part}`)),
-    html("div.map", {}, svg("svg", { class: "items", viewBox: `${left} ${top} ${width} ${height}`, style: `height: clamp(${height * 0.7}px, 100vh - 190px, ${height * 1.3}px)` }, lines, nodes)),
+    html("div.map", {}, svg("svg", { class: "items", viewBox: `${left} ${top} ${width} ${height}`, style }, lines, nodes)),
   ];
 }
