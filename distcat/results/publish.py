@@ -47,10 +47,17 @@ def publish_categories(run: Edited, similarity: sparse.csr_array, note: Callable
 
 def file_similarity(result: Result) -> sparse.csr_array:
     """The matrix with a row and a column for each row of the table."""
-    edges = similarity_matrix(result.graph.matches, result.settings.cut).tocoo()
-    rows, columns = (result.file_of_node.astype(np.int32)[ends] for ends in (edges.row, edges.col))
-    present, size = (rows >= 0) & (columns >= 0), len(result.files)
-    return sparse.csr_array((edges.data[present], (rows[present], columns[present])), shape=(size, size))
+    files, size = result.file_of_node.astype(np.int32), len(result.files)
+    nodes = np.argsort(files)[(files < 0).sum() :]
+    # Rows are reordered and columns renamed in place, since this matrix is the largest thing that the driver holds.
+    edges = similarity_matrix(result.graph.matches, result.settings.cut)[nodes]
+    edges.data[(files < 0)[edges.indices]] = 0
+    edges.eliminate_zeros()
+    edges.indices[:] = files[edges.indices]
+    starts = edges.indptr[np.searchsorted(files[nodes], np.arange(size + 1))]
+    matrix = sparse.csr_array((edges.data, edges.indices, starts), shape=(size, size))
+    matrix.sort_indices()
+    return matrix
 
 
 def _csv(table: pd.DataFrame) -> bytes:
