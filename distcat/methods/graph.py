@@ -7,6 +7,8 @@ from scipy.sparse import csr_array
 
 from distcat.settings import CutSettings
 
+REACH = 0.2  # in the hierarchy's graph, weights fall by a factor of e over this share of the shortlist
+
 
 @dataclass(frozen=True)
 class Matches:
@@ -25,20 +27,52 @@ class Matches:
 def ranked(matches: Matches, settings: CutSettings) -> np.ndarray:
     """(n, N) float32 weight of each candidate: higher is better, and padding gets 0. Rows are independent."""
     real = matches.neighbours >= 0
-    costs = np.where(real, matches.distances if matches.scores is None else matches.scores, np.inf)
+    if settings.method == "hierarchy":
+        costs = fused_costs(matches)
+    else:
+        costs = np.where(real, matches.distances if matches.scores is None else matches.scores, np.inf)
     if settings.similarity == "distance":
         return _from_distances(costs)
-    return np.where(np.isfinite(costs), np.float32(costs.shape[1]) / _ranks(costs), np.float32(0))
+    if settings.method == "hierarchy":
+        reach = np.maximum(real.sum(axis=1, keepdims=True, dtype=np.float32) * REACH, 1)
+        weights = np.exp(-_ranks(costs) / reach)
+    else:
+        weights = costs.shape[1] / _ranks(costs)  # Equation 1
+    return np.where(np.isfinite(costs), weights, 0)
+
+
+def fused_costs(matches: Matches) -> np.ndarray:
+    """(n, N) the vectors' distance times the spatial score squared; inf for padding and without evidence.
+
+    A product needs no common scale, and whichever of the two tells the candidates apart more decides their order.
+    """
+    known = matches.neighbours >= 0
+    if matches.scores is None:
+        return np.where(known, matches.distances, np.inf)
+    known &= np.isfinite(matches.scores)
+    costs = np.full(known.shape, np.inf, np.float32)
+    return np.multiply(matches.distances, np.square(matches.scores), out=costs, where=known)
 
 
 def similarity_matrix(matches: Matches, settings: CutSettings) -> csr_array:
-    """(n, n) and symmetric: S(i, j) = max(S(i, j), S(j, i))."""
-    weights = ranked(matches, settings)
+    """(n, n) and symmetric. The paper takes the larger of the two directions.
+
+    The hierarchy takes their mean, so that a match which only one side wants counts for half.
+    """
+    directed = directed_graph(matches.neighbours, ranked(matches, settings))
+    if settings.method != "hierarchy":
+        return directed.maximum(directed.T)
+    directed.data /= 2
+    return directed + directed.T
+
+
+def directed_graph(neighbours: np.ndarray, weights: np.ndarray) -> csr_array:
+    """(n, n) with each image's candidates' weights in its row."""
     kept = weights > 0
-    starts = np.append(0, kept.sum(axis=1).cumsum()).astype(np.int32)
-    directed = csr_array((weights[kept], matches.neighbours[kept], starts), shape=(len(weights),) * 2)
+    starts = np.append(0, kept.sum(axis=1).cumsum()).astype(np.int32 if kept.size < 2**30 else np.int64)
+    directed = csr_array((weights[kept], neighbours[kept], starts), shape=(len(weights),) * 2)
     directed.sort_indices()
-    return directed.maximum(directed.T)
+    return directed
 
 
 def _ranks(costs: np.ndarray) -> np.ndarray:

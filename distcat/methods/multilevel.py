@@ -54,6 +54,15 @@ def refine(graph: csr_array, labels: np.ndarray) -> np.ndarray:
     return labels
 
 
+def vote(graph: csr_array, labels: np.ndarray, voters: np.ndarray) -> np.ndarray:
+    """Twice over, each of the nodes `voters` joins the group that its row weighs most. No group is emptied."""
+    labels = labels.astype(np.int32)
+    sizes = np.bincount(labels)
+    for _ in range(2):
+        _vote(*_arrays(graph), labels, voters, sizes, np.zeros(len(sizes)), np.zeros(len(sizes) + 1, np.int32))
+    return labels
+
+
 def _volumes(graph: csr_array) -> np.ndarray:
     return graph.sum(axis=1).astype(np.float64)
 
@@ -167,3 +176,27 @@ def _refine(
                 sizes[best] += 1
                 for edge in range(starts[node], starts[node + 1]):
                     due[ends[edge]] = 1
+
+
+@kernel
+def _vote(
+    starts: np.ndarray,
+    ends: np.ndarray,
+    weights: np.ndarray,
+    labels: np.ndarray,
+    voters: np.ndarray,
+    sizes: np.ndarray,
+    links: np.ndarray,
+    met: np.ndarray,
+) -> None:
+    for node in voters:
+        count, _loop = _tally(starts, ends, weights, labels, node, links, met)
+        home = labels[node]
+        best, most = home, links[home]
+        for place in range(count):
+            if links[met[place]] > most and sizes[home] > 1:
+                best, most = met[place], links[met[place]]
+            links[met[place]] = 0
+        sizes[home] -= 1
+        sizes[best] += 1
+        labels[node] = best

@@ -1,15 +1,50 @@
-"""Putting new images among existing categories."""
+"""Putting new images among existing categories, or into new ones."""
 
 import numpy as np
 from scipy.sparse import csr_array
 
-from distcat.methods.graph import Matches
-from distcat.methods.multilevel import membership
+from distcat.methods.graph import Matches, directed_graph, ranked
+from distcat.methods.hierarchy import build_hierarchy, close_ties, levels, merged_to
+from distcat.methods.multilevel import membership, renumber, vote
 from distcat.settings import CutSettings
+
+MIN_FOUNDERS = 5  # the fewest images that start a category
+APART = 0.25  # they start one when their ties to every old category are under this share of what members would have
 
 
 def place(graph: csr_array, matches: Matches, labels: np.ndarray, settings: CutSettings, seed: int) -> np.ndarray:
-    """Labels for every image. Those of -1 are the new ones; the others never change."""
-    new, placed = labels < 0, labels.copy()
-    placed[new] = (graph[new][:, ~new] @ membership(labels[~new], labels.max() + 1)).argmax(axis=1)
+    """Labels for every image. The new ones have -1, and the others never change. New categories follow the old.
+
+    Old images' shortlists do not name new ones, so only what the new images say counts.
+    """
+    new, old, known = np.flatnonzero(labels < 0), np.flatnonzero(labels >= 0), labels.max() + 1
+    if not len(new):
+        return labels
+    wishes = directed_graph(matches.neighbours, ranked(matches, settings.model_copy(update={"method": "hierarchy"})))
+    to_old = wishes[new][:, old]
+    among_new = wishes[new][:, new]
+    hierarchy = build_hierarchy((among_new + among_new.T) / 2, matches, np.zeros((len(new), 0)), seed)
+    groups = merged_to(hierarchy, levels(hierarchy)["normal"])
+
+    placed = labels.copy()
+    placed[new] = known + groups
+    if known:
+        categories = membership(labels[old], known)
+        joining = ~_stand_apart(groups, close_ties(among_new), close_ties(to_old) @ categories, categories.sum(axis=0))
+        placed[new[joining[groups]]] = (to_old @ categories).argmax(axis=1)[joining[groups]]
+        placed = vote(wishes, placed, new)
+        dwindled = ((placed >= known) & (np.bincount(placed)[placed] < MIN_FOUNDERS))[new]
+        placed[new[dwindled]] = (to_old @ categories).argmax(axis=1)[dwindled]
+    placed[placed >= known] = known + renumber(placed[placed >= known])
     return placed
+
+
+def _stand_apart(groups: np.ndarray, among: csr_array, to_categories: csr_array, sizes: np.ndarray) -> np.ndarray:
+    """For each group of new images, whether it is a category of its own.
+
+    Were it part of an old category, its images would name each old member about as often as they name each other.
+    """
+    members, counts = membership(groups, groups.max() + 1), np.bincount(groups)
+    for_each_fellow = (members.T @ among @ members).diagonal() / np.maximum(counts - 1, 1)
+    for_each_member = (members.T @ to_categories / sizes).max(axis=1).toarray()
+    return (counts >= MIN_FOUNDERS) & (for_each_member < APART * for_each_fellow)

@@ -1,0 +1,119 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn.metrics import adjusted_rand_score, roc_auc_score
+
+from distcat.methods.confidence import confidence, outlier_scores
+from distcat.methods.cuts import normalised_cuts
+from distcat.methods.graph import Matches, similarity_matrix
+from distcat.methods.hierarchy import build_hierarchy, levels, split
+from distcat.methods.neighbours import nearest
+from distcat.methods.placement import place
+from distcat.settings import CutSettings
+
+SETTINGS = CutSettings()
+
+
+def archive(sizes, seed=0, noise=0.6):
+    """Unit vectors of categories that each vary along three directions of their own, and their labels."""
+    random = np.random.default_rng(seed)
+    truth = np.repeat(np.arange(len(sizes)), sizes)
+    axes = random.standard_normal((len(sizes), 4, 64))[truth]
+    along = np.column_stack([np.ones(len(truth)), 0.25 * random.standard_normal((len(truth), 3))])
+    vectors = np.einsum("na,nad->nd", along, axes) + noise * random.standard_normal((len(truth), 64))
+    return (vectors / np.linalg.norm(vectors, axis=1, keepdims=True)).astype(np.float32), truth
+
+
+def shortlists(vectors):
+    everyone = np.arange(len(vectors))
+    return Matches(*nearest(vectors, everyone, [(everyone, vectors)], 50), None)
+
+
+def tree(vectors, width=64):
+    matches = shortlists(vectors)
+    graph = similarity_matrix(matches, SETTINGS)
+    return build_hierarchy(graph, matches, vectors[:, :width].astype(np.float16), 0), graph
+
+
+@pytest.mark.parametrize("width", [0, 64])
+@given(sizes=st.lists(st.integers(1, 15), min_size=1, max_size=4), isolated=st.integers(0, 60))
+def test_every_k_is_met_exactly(width, sizes, isolated):
+    vectors, _ = archive(sizes)
+    matches = shortlists(vectors)
+    matches.neighbours[:isolated] = -1
+    matches.neighbours[matches.neighbours < isolated] = -1
+    graph = similarity_matrix(matches, SETTINGS)
+    hierarchy = build_hierarchy(graph, matches, vectors[:, :width], 0)
+    for k in {1, min(2, len(vectors)), len(vectors), *levels(hierarchy).values()}:
+        assert set(split(hierarchy, graph, k, 0)) == set(range(k))
+
+
+def test_a_large_category_stays_whole_and_small_ones_survive():
+    vectors, truth = archive([900, 400] + [14] * 12, noise=0.3)
+    hierarchy, graph = tree(vectors)
+    assert adjusted_rand_score(truth, normalised_cuts(graph, 14, 0)) < 0.8
+    assert adjusted_rand_score(truth, split(hierarchy, graph, 14, 0)) == 1
+
+
+@pytest.mark.parametrize("sizes", [[60, 60], [30] * 20, [400, 100, 50, 25, 25, 25]])
+def test_the_number_of_categories_is_found(sizes):
+    found = levels(tree(archive(sizes)[0])[0])
+    assert found["coarser"] < found["normal"] == len(sizes) < found["finer"]
+
+
+def test_unlinked_categories_are_merged_by_likeness():
+    vectors, truth = archive([70] * 6, noise=0.2)
+    vectors += np.linalg.qr(np.random.default_rng(1).standard_normal((64, 2)))[0].T[truth % 2]
+    hierarchy, graph = tree(vectors / np.linalg.norm(vectors, axis=1, keepdims=True))
+    assert adjusted_rand_score(truth % 2, split(hierarchy, graph, 2, 0)) == 1
+
+
+def test_misplaced_images_have_the_lowest_confidence():
+    vectors, labels = archive([40] * 5)
+    labels[::25] = (labels[::25] + 1) % 5
+    matches = shortlists(vectors)
+    sure = confidence(similarity_matrix(matches, SETTINGS), matches, labels)
+    assert 0 <= sure[::25].max() < 0.1 < 0.6 < np.delete(sure, np.s_[::25]).min() <= sure.max() <= 1
+
+
+@pytest.mark.parametrize("scale", [1, 300])
+def test_strays_have_the_highest_outlier_scores_at_any_scale(scale):
+    vectors, truth = archive([200, 30, 12, 1, 1, 1])
+    scores = outlier_scores(shortlists(vectors * scale), SETTINGS)
+    assert roc_auc_score(truth > 2, scores) == 1
+    assert 0 <= np.median(scores) < 0.1 < 0.5 < scores[truth > 2].min() <= scores.max() <= 1
+
+
+def test_an_image_alone_is_a_stray_without_confidence():
+    matches = shortlists(archive([1])[0])
+    assert outlier_scores(matches, SETTINGS) == [1]
+    assert confidence(similarity_matrix(matches, SETTINGS), matches, np.array([0])) == [0]
+
+
+def add(old_sizes, new_sizes, settings=SETTINGS):
+    """The true and the found labels of the new images."""
+    vectors, truth = archive(np.add(old_sizes, new_sizes))
+    is_new = np.concatenate([[False] * old + [True] * new for old, new in zip(old_sizes, new_sizes, strict=True)])
+    order, old = np.argsort(is_new, kind="stable"), sum(old_sizes)
+    vectors, truth = vectors[order], truth[order]
+    matches, earlier = shortlists(vectors), shortlists(vectors[:old])
+    matches.neighbours[:old], matches.distances[:old] = earlier.neighbours, earlier.distances
+    labels = np.where(is_new[order], -1, truth)
+    placed = place(similarity_matrix(matches, settings), matches, labels, settings, 0)
+    assert (placed[:old] == truth[:old]).all()
+    return truth[old:], placed[old:]
+
+
+@pytest.mark.parametrize("method", ["hierarchy", "ncut"])
+@pytest.mark.parametrize("new_sizes", [[1, 0, 0], [6, 6, 6], [0, 200, 0]])
+def test_new_images_join_their_categories_however_many_they_are(method, new_sizes):
+    truth, placed = add([30, 20, 60], new_sizes, CutSettings(method=method))
+    assert (placed == truth).all()
+
+
+def test_enough_alike_images_start_a_category_and_a_few_do_not():
+    truth, placed = add([30, 30, 0, 0, 0], [5, 5, 25, 10, 2])
+    assert adjusted_rand_score(truth[:-2], placed[:-2]) == 1
+    assert set(placed) == {0, 1, 2, 3}
+    assert (placed[:10] == truth[:10]).all()
