@@ -10,7 +10,7 @@ from distcat.features.extractors import prepare
 from distcat.progress import Progress
 from distcat.request import Request
 from distcat.stages.facts import feature_output
-from distcat.storage.lease import current_job, read_status
+from distcat.storage.lease import Lease, current_job, read_status
 from distcat.storage.outputs import Store
 
 if TYPE_CHECKING:
@@ -23,6 +23,7 @@ def submit(request: Request, cluster: Cluster) -> None:
     """Returns once the job is under way and its workers have passed their checks."""
     from distributed import fire_and_forget
 
+    Lease(request.folder, request.job, dict).await_vacancy()
     settings = request.settings.features
     stored = feature_output(Store(request.folder), settings, "model").has()
     model = None if stored else prepare(settings)  # Here, since workers may have neither the internet nor the folder.

@@ -43,7 +43,7 @@ def shared_cluster(tmp_path_factory):
 def cluster(shared_cluster):
     if not shared_cluster.scheduler:
         shared_cluster.start_scheduler()
-        shared_cluster.start_worker()
+    while len(shared_cluster.workers) < 2:
         shared_cluster.start_worker()
     yield shared_cluster
     shared_cluster.release()

@@ -13,6 +13,7 @@ import psutil
 from dask.system import CPU_COUNT
 from distributed import Client, LocalCluster
 from distributed.system import MEMORY_LIMIT
+from distributed.utils import silence_logging_cmgr
 
 from distcat.errors import DistcatError
 from distcat.storage.urls import redact
@@ -69,7 +70,7 @@ def remote_client(address: str) -> Iterator[Client]:
             redact(f"Cannot reach a Dask scheduler at {address}: {error}. ")
             + "Check the address and Dask's TLS settings, or leave --scheduler out to work on this machine."
         ) from error
-    with client:
+    with silence_logging_cmgr(logging.CRITICAL), client:  # Its tracebacks would bury the driver's own message.
         yield client
 
 

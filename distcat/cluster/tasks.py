@@ -53,8 +53,13 @@ class Cluster:
     def __enter__(self) -> "Cluster":
         return self
 
-    def __exit__(self, *failure: object) -> None:
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        # Dask has many errors for a scheduler that went away during a call.
+        unforeseen = isinstance(error, Exception) and not isinstance(error, DistcatError)
+        lost = unforeseen and self._client is not None and self._client.status != "running"
         self._stack.close()
+        if lost:
+            raise _lost_scheduler() from error
 
     def require(self, needs: Needs) -> None:
         """Have every worker checked before the next task. Those that join later are checked at their first."""

@@ -46,9 +46,7 @@ class Lease:
     def acquire(self) -> None:
         if self._claim:
             return
-        latest = _latest_claim(self._folder.names(_CLAIMS))
-        if latest:
-            self._outwait(latest)
+        latest = self.await_vacancy()
         mark(self._folder)
         if not self._folder.create(f"{_CLAIMS}/{latest + 1}"):
             raise self._refusal()
@@ -56,6 +54,13 @@ class Lease:
         self._renew()
         self._renewer.start()
         self._folder.delete(f"{_CLAIMS}/{latest - 1}")
+
+    def await_vacancy(self) -> int:
+        """Raise if another job is running. Returns the number of the last claim, whose owner is gone."""
+        latest = _latest_claim(self._folder.names(_CLAIMS))
+        if latest:
+            self._outwait(latest)
+        return latest
 
     def check(self) -> None:
         """Raise if the job was cancelled or has lost its claim."""
