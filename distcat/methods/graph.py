@@ -8,6 +8,7 @@ from scipy.sparse import csr_array
 from distcat.settings import CutSettings
 
 REACH = 0.2  # in the hierarchy's graph, weights fall by a factor of e over this share of the shortlist
+_BLOCK = 1 << 16  # shortlists ranked at once, which bounds the sort's memory
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,7 @@ def ranked(matches: Matches, settings: CutSettings) -> np.ndarray:
     """(n, N) float32 weight of each candidate: higher is better, and padding gets 0. Rows are independent."""
     real = matches.neighbours >= 0
     if settings.method == "hierarchy":
-        costs = fused_costs(matches)
+        costs = _fused_costs(matches)
     else:
         costs = np.where(real, matches.distances if matches.scores is None else matches.scores, np.inf)
     if settings.similarity == "distance":
@@ -41,7 +42,7 @@ def ranked(matches: Matches, settings: CutSettings) -> np.ndarray:
     return np.where(np.isfinite(costs), weights, 0)
 
 
-def fused_costs(matches: Matches) -> np.ndarray:
+def _fused_costs(matches: Matches) -> np.ndarray:
     """(n, N) the vectors' distance times the spatial score squared; inf for padding and without evidence.
 
     A product needs no common scale, and whichever of the two tells the candidates apart more decides their order.
@@ -59,15 +60,20 @@ def similarity_matrix(matches: Matches, settings: CutSettings) -> csr_array:
 
     The hierarchy takes their mean, so that a match which only one side wants counts for half.
     """
-    directed = directed_graph(matches.neighbours, ranked(matches, settings))
+    directed = directed_graph(matches, settings)
     if settings.method != "hierarchy":
         return directed.maximum(directed.T)
     directed.data /= 2
     return directed + directed.T
 
 
-def directed_graph(neighbours: np.ndarray, weights: np.ndarray) -> csr_array:
+def directed_graph(matches: Matches, settings: CutSettings) -> csr_array:
     """(n, n) with each image's candidates' weights in its row."""
+    neighbours, weights = matches.neighbours, np.empty(matches.neighbours.shape, np.float32)
+    for start in range(0, len(weights), _BLOCK):
+        rows = slice(start, start + _BLOCK)
+        scores = None if matches.scores is None else matches.scores[rows]
+        weights[rows] = ranked(Matches(neighbours[rows], matches.distances[rows], scores), settings)
     kept = weights > 0
     starts = np.append(0, kept.sum(axis=1).cumsum()).astype(np.int32 if kept.size < 2**30 else np.int64)
     directed = csr_array((weights[kept], neighbours[kept], starts), shape=(len(weights),) * 2)

@@ -10,37 +10,45 @@ from distcat.methods.graph import Matches
 from distcat.methods.merging import merge_pieces
 from distcat.methods.multilevel import contract, membership, renumber, vote
 
-SAME_CATEGORY = 8.0  # the evidence above which a merge joins two parts of one category
+SAME_CATEGORY = 13.0  # the evidence above which a merge joins two parts of one category
 LEVEL_STEP = 3  # the factor in evidence from one level to the next, and the largest in their numbers of categories
 MAX_DIRECT = 50_000  # images; above this the tree alone answers, so that another k stays quick
 CLEARLY_BETTER = 0.6  # the tree replaces the direct cut when it does at most this share of the damage
+_BLOCK = 1 << 16  # vectors widened to float32 at once
 
 
 @dataclass(frozen=True)
 class Hierarchy:
-    """pieces: (n,) each image's piece, of m. merges (m - 1, 2) and evidence (m - 1,) come from `merge_pieces`."""
+    """A tree over m pieces.
+
+    pieces: (n,) each image's piece.
+    merges: (m - 1, 2) in order, the piece that stays and the one that joins it.
+    counts: (3,) the categories that the coarser, normal and finer thresholds leave.
+    """
 
     pieces: np.ndarray
     merges: np.ndarray
-    evidence: np.ndarray
+    counts: np.ndarray
 
 
 def build_hierarchy(graph: csr_array, matches: Matches, vectors: np.ndarray, seed: int) -> Hierarchy:
     """`vectors` is (n, V) of unit length, and V may be 0."""
     nodes = graph.shape[0]
+    # Enough pieces that few span two categories, and few enough that each one's ties are more than noise.
     count = int(max(min(nodes / 5, 3 * nodes**0.5), nodes / 64, min(nodes, 3)))
     pieces = normalised_cuts(graph, count, seed)
     sums = np.zeros((count, vectors.shape[1]), np.float32)
-    for start in range(0, nodes, step := 1 << 16):
-        sums += membership(pieces[start : start + step], count).T @ vectors[start : start + step].astype(np.float32)
-    return Hierarchy(pieces, *merge_pieces(contract(close_ties(graph), pieces), np.bincount(pieces), sums))
+    for start in range(0, nodes, _BLOCK):
+        block = slice(start, start + _BLOCK)
+        sums += membership(pieces[block], count).T @ vectors[block].astype(np.float32)
+    merges, evidence = merge_pieces(contract(close_ties(graph), pieces), np.bincount(pieces), sums)
+    groups = [count - _merges_to_keep(evidence, SAME_CATEGORY * LEVEL_STEP**step) for step in (-1, 0, 1)]
+    return Hierarchy(pieces, merges, np.array([_voted(pieces, merges, graph, k).max() + 1 for k in groups]))
 
 
 def levels(hierarchy: Hierarchy) -> dict[str, int]:
     """The number of categories at each granularity. They differ wherever the number of images allows."""
-    coarser, normal, finer = (
-        1 + int(np.sum(hierarchy.evidence < SAME_CATEGORY * LEVEL_STEP**step)) for step in (-1, 0, 1)
-    )
+    coarser, normal, finer = hierarchy.counts.tolist()
     return {
         "coarser": max(min(coarser, normal * 3 // 4), normal // LEVEL_STEP, min(normal - 1, 2), 1),
         "normal": normal,
@@ -52,29 +60,51 @@ def split(hierarchy: Hierarchy, graph: csr_array, k: int, seed: int) -> np.ndarr
     """(n,) labels of exactly k categories, 1 <= k <= n.
 
     Where categories are of like size, one normalised cut places their borders better than a series of merges. Where
-    they are not, it runs through the large ones, which shows in how many close ties it severs.
+    they are not, it runs through the large ones, which shows in the close ties that it severs.
     """
     if k > len(hierarchy.merges) + 1:
         return normalised_cuts(graph, k, seed)
-    nodes = graph.shape[0]
-    merged = vote(graph, merged_to(hierarchy, k), np.arange(nodes))
-    if nodes > MAX_DIRECT:
+    merged = cut_tree(hierarchy, graph, k)
+    if graph.shape[0] > MAX_DIRECT:
         return merged
     direct = normalised_cuts(graph, k, seed)
     return merged if _damage(graph, merged) <= CLEARLY_BETTER * _damage(graph, direct) else direct
 
 
-def merged_to(hierarchy: Hierarchy, k: int) -> np.ndarray:
-    """(n,) labels after the merges that leave k groups."""
-    groups = np.arange(len(hierarchy.merges) + 1)
-    for kept, gone in hierarchy.merges[: len(groups) - k][::-1].tolist():
+def cut_tree(hierarchy: Hierarchy, graph: csr_array, k: int) -> np.ndarray:
+    """(n,) labels of exactly k of the tree's groups, for k up to the number of pieces.
+
+    A group whose members all vote to leave was no category, so one more merge is undone in its place.
+    """
+    groups = k
+    for _ in range(8):
+        labels = _voted(hierarchy.pieces, hierarchy.merges, graph, groups)
+        if (missing := k - 1 - labels.max()) == 0:
+            return labels
+        groups = np.clip(groups + missing, k, len(hierarchy.merges) + 1)
+    return _merged(hierarchy.pieces, hierarchy.merges, k)
+
+
+def close_ties(graph: csr_array, power: int = 4) -> csr_array:
+    """The weights to a power, which leaves mostly the pairs that rank each other among their first few."""
+    return csr_array((graph.data**power, graph.indices, graph.indptr), shape=graph.shape)
+
+
+def _merges_to_keep(evidence: np.ndarray, threshold: float) -> int:
+    """The run of merges, from the first, with the most support. No one merge counts for more than 1 either way."""
+    support = np.log(np.clip(evidence / threshold, 1 / np.e, np.e))
+    return int(np.append(0, support.cumsum()).argmax())
+
+
+def _merged(pieces: np.ndarray, merges: np.ndarray, k: int) -> np.ndarray:
+    groups = np.arange(len(merges) + 1)
+    for kept, gone in merges[: len(groups) - k][::-1].tolist():
         groups[gone] = groups[kept]
-    return renumber(groups)[hierarchy.pieces]
+    return renumber(groups)[pieces]
 
 
-def close_ties(graph: csr_array) -> csr_array:
-    """The weights to the fourth power, which leaves mostly the pairs that rank each other among their first few."""
-    return csr_array((graph.data**4, graph.indices, graph.indptr), shape=graph.shape)
+def _voted(pieces: np.ndarray, merges: np.ndarray, graph: csr_array, k: int) -> np.ndarray:
+    return renumber(vote(close_ties(graph, 2), _merged(pieces, merges, k), np.arange(len(pieces))))
 
 
 def _damage(graph: csr_array, labels: np.ndarray) -> float:

@@ -8,10 +8,11 @@ from scipy.sparse import csr_array
 from distcat.methods.neighbours import nearest
 
 LINKS = 32  # the strongest links kept for each piece
+LARGE = 400  # images
 FAINT = 1e-12  # the weight of a link made up between groups that have none
 
-# Without vectors, every pair counts as this far apart and this spread out: typical of two halves of a category.
-USUAL_GAP, USUAL_SPREAD = 0.2, 0.5
+# Without vectors, every pair counts as this far apart and this spread out, as loose groups of photographs are.
+USUAL_GAP, USUAL_SPREAD = 0.25, 0.6
 
 
 class _Groups:
@@ -36,14 +37,19 @@ class _Groups:
         """
         links = self.links[group]
         others, ties = np.fromiter(links, int), np.fromiter(links.values(), float)
-        gap, spread = USUAL_GAP, USUAL_SPREAD
-        if self.means.shape[1]:
-            mean, means = self.means[group], self.means[others]
-            squares = np.einsum("gv,gv->g", means, means) + mean @ mean
-            gap, spread = np.maximum(squares - 2 * means @ mean, 1e-4), np.maximum(2 - squares, 1e-4)
-        smaller, larger = np.sort(np.broadcast_arrays(self.sizes[others], self.sizes[group]), axis=0)
+        smaller, larger, gap, spread = self._compare(group, others)
         affinities = ties / (smaller * larger**0.3 * gap * spread**4)
         return float(affinities.max()), int(others[affinities.argmax()])
+
+    def evidence(self, group: int, other: int) -> float:
+        """How strongly two linked groups seem one category. Unlike affinity, it has one threshold at every size.
+
+        Only a group's rim has ties to the outside, so a large group needs fewer for each image, and readily takes in
+        a small one. That allowance stops growing, or a few stray ties would join any two groups that are large enough.
+        """
+        smaller, larger, gap, spread = self._compare(group, np.array([other]))
+        allowance = np.minimum(larger, LARGE) / np.sqrt(np.minimum(smaller, LARGE))
+        return (self.links[group][other] / smaller * allowance / (gap**2 * spread**4)).item()
 
     def merge(self, kept: int, gone: int) -> None:
         self.sizes[kept] += self.sizes[gone]
@@ -59,6 +65,16 @@ class _Groups:
         blocks = ((block, self.means[block]) for block in np.array_split(groups, len(groups) // 1024 + 1))
         for group, other in zip(self.links, nearest(self.means[groups], groups, blocks, 1)[0].flat, strict=True):
             self._link(group, int(other), FAINT)
+
+    def _compare(self, group: int, others: np.ndarray) -> tuple[np.ndarray, ...]:
+        """Each pair's smaller and larger size, the squared distance between its means, and its summed variances."""
+        own, sizes = self.sizes[group], self.sizes[others]
+        gap, spread = USUAL_GAP, USUAL_SPREAD
+        if self.means.shape[1]:
+            mean, means = self.means[group], self.means[others]
+            squares = np.einsum("gv,gv->g", means, means) + mean @ mean
+            gap, spread = squares - 2 * (means @ mean), 2 - squares
+        return np.minimum(own, sizes), np.maximum(own, sizes), np.maximum(gap, 1e-4), np.maximum(spread, 1e-4)
 
     def _link(self, group: int, other: int, weight: float) -> None:
         self.links[group][other] = self.links[other][group] = weight
@@ -86,14 +102,13 @@ def merge_pieces(ties: csr_array, sizes: np.ndarray, sums: np.ndarray) -> tuple[
         for group in groups.links:
             offer(group)
         while offers:
-            negated, group, other, size, other_size = heapq.heappop(offers)
+            _, group, other, size, other_size = heapq.heappop(offers)
             if group not in groups.links or groups.sizes[group] != size:
                 continue
             if other in groups.links and groups.sizes[other] == other_size:
                 group, other = (group, other) if size >= other_size else (other, group)
-                groups.merge(group, other)
                 merges.append((group, other))
-                # Only a group's rim has ties to the outside, and the rim is a smaller share of a larger group.
-                evidence.append(-negated * max(size, other_size) ** 0.8 * min(size, other_size) ** 0.5)
+                evidence.append(groups.evidence(group, other))
+                groups.merge(group, other)
             offer(group)
-    return np.array(merges, np.int32).reshape(-1, 2), np.array(evidence, np.float32)
+    return np.array(merges, np.int32).reshape(-1, 2), np.array(evidence)

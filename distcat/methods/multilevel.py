@@ -1,12 +1,13 @@
 """Shrinking a graph before it is cut, and improving the cut on the way back. Each pass is linear in the edges."""
 
 import numpy as np
-from scipy.sparse import csr_array
+from scipy.sparse import csr_array, vstack
 
 from distcat.methods.compiled import kernel
 
 GROWTH = 12  # a group's largest volume at one level, in mean nodes of the level below
 PASSES = 10
+_BLOCK_EDGES = 1 << 23  # contracted at once, which bounds the product in between
 
 
 def membership(labels: np.ndarray, k: int) -> csr_array:
@@ -18,7 +19,9 @@ def membership(labels: np.ndarray, k: int) -> csr_array:
 def contract(graph: csr_array, labels: np.ndarray) -> csr_array:
     """The graph between groups. The weight inside a group becomes its self-loop, so volumes and cuts are kept."""
     members = membership(labels, labels.max() + 1)
-    return members.T.tocsr() @ graph @ members
+    groups = members.T.tocsr()
+    step = -(-groups.shape[0] // (1 + graph.nnz // _BLOCK_EDGES))
+    return vstack([groups[start : start + step] @ graph @ members for start in range(0, groups.shape[0], step)], "csr")
 
 
 def renumber(labels: np.ndarray) -> np.ndarray:
@@ -55,11 +58,10 @@ def refine(graph: csr_array, labels: np.ndarray) -> np.ndarray:
 
 
 def vote(graph: csr_array, labels: np.ndarray, voters: np.ndarray) -> np.ndarray:
-    """Twice over, each of the nodes `voters` joins the group that its row weighs most. No group is emptied."""
-    labels = labels.astype(np.int32)
-    sizes = np.bincount(labels)
+    """Twice over, each of the nodes `voters` joins the group that its row weighs most. Groups may die out."""
+    labels, k = labels.astype(np.int32), labels.max() + 1
     for _ in range(2):
-        _vote(*_arrays(graph), labels, voters, sizes, np.zeros(len(sizes)), np.zeros(len(sizes) + 1, np.int32))
+        _vote(*_arrays(graph), labels, voters, np.zeros(k), np.zeros(k + 1, np.int32))
     return labels
 
 
@@ -185,18 +187,13 @@ def _vote(
     weights: np.ndarray,
     labels: np.ndarray,
     voters: np.ndarray,
-    sizes: np.ndarray,
     links: np.ndarray,
     met: np.ndarray,
 ) -> None:
     for node in voters:
         count, _loop = _tally(starts, ends, weights, labels, node, links, met)
-        home = labels[node]
-        best, most = home, links[home]
+        most = links[labels[node]]
         for place in range(count):
-            if links[met[place]] > most and sizes[home] > 1:
-                best, most = met[place], links[met[place]]
+            if links[met[place]] > most:
+                labels[node], most = met[place], links[met[place]]
             links[met[place]] = 0
-        sizes[home] -= 1
-        sizes[best] += 1
-        labels[node] = best

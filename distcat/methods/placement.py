@@ -3,8 +3,8 @@
 import numpy as np
 from scipy.sparse import csr_array
 
-from distcat.methods.graph import Matches, directed_graph, ranked
-from distcat.methods.hierarchy import build_hierarchy, close_ties, levels, merged_to
+from distcat.methods.graph import Matches, directed_graph
+from distcat.methods.hierarchy import build_hierarchy, close_ties, cut_tree, levels
 from distcat.methods.multilevel import membership, renumber, vote
 from distcat.settings import CutSettings
 
@@ -20,21 +20,24 @@ def place(graph: csr_array, matches: Matches, labels: np.ndarray, settings: CutS
     new, old, known = np.flatnonzero(labels < 0), np.flatnonzero(labels >= 0), labels.max() + 1
     if not len(new):
         return labels
-    wishes = directed_graph(matches.neighbours, ranked(matches, settings.model_copy(update={"method": "hierarchy"})))
+    wishes = directed_graph(matches, settings.model_copy(update={"method": "hierarchy"}))
     to_old = wishes[new][:, old]
     among_new = wishes[new][:, new]
-    hierarchy = build_hierarchy((among_new + among_new.T) / 2, matches, np.zeros((len(new), 0)), seed)
-    groups = merged_to(hierarchy, levels(hierarchy)["normal"])
+    batch = (among_new + among_new.T) / 2
+    hierarchy = build_hierarchy(batch, matches, np.zeros((len(new), 0)), seed)
+    groups = cut_tree(hierarchy, batch, levels(hierarchy)["normal"])
 
     placed = labels.copy()
     placed[new] = known + groups
     if known:
         categories = membership(labels[old], known)
-        joining = ~_stand_apart(groups, close_ties(among_new), close_ties(to_old) @ categories, categories.sum(axis=0))
-        placed[new[joining[groups]]] = (to_old @ categories).argmax(axis=1)[joining[groups]]
-        placed = vote(wishes, placed, new)
-        dwindled = ((placed >= known) & (np.bincount(placed)[placed] < MIN_FOUNDERS))[new]
-        placed[new[dwindled]] = (to_old @ categories).argmax(axis=1)[dwindled]
+        groups = vote(wishes, placed, new)[new]  # sheds the images that were only passing through a group
+        apart = _stand_apart(groups, close_ties(among_new), close_ties(to_old) @ categories, categories.sum(axis=0))
+        # In a large batch an image may name only new ones, and then follows the rest of its group.
+        ties = to_old @ categories
+        of_group = (membership(groups, groups.max() + 1).T @ ties).argmax(axis=1)[groups]
+        placed[new] = np.where(apart[groups], groups, np.where(ties.sum(axis=1) > 0, ties.argmax(axis=1), of_group))
+        placed = vote(wishes, placed, new[~apart[groups]])
     placed[placed >= known] = known + renumber(placed[placed >= known])
     return placed
 
