@@ -10,10 +10,10 @@ from distcat.methods.graph import Matches
 from distcat.methods.merging import merge_pieces
 from distcat.methods.multilevel import contract, membership, renumber, vote
 
-SAME_CATEGORY = 13.0  # the evidence above which a merge joins two parts of one category
+SAME_CATEGORY = 12.0  # the evidence above which a merge joins two parts of one category
 LEVEL_STEP = 3  # the factor in evidence from one level to the next, and the largest in their numbers of categories
 MAX_DIRECT = 50_000  # images; above this the tree alone answers, so that another k stays quick
-CLEARLY_BETTER = 0.6  # the tree replaces the direct cut when it does at most this share of the damage
+CLEARLY_BETTER = 0.65  # the tree replaces the direct cut when it does at most this share of the damage
 _BLOCK = 1 << 16  # vectors widened to float32 at once
 
 
@@ -85,9 +85,9 @@ def cut_tree(hierarchy: Hierarchy, graph: csr_array, k: int) -> np.ndarray:
     return _merged(hierarchy.pieces, hierarchy.merges, k)
 
 
-def close_ties(graph: csr_array, power: int = 4) -> csr_array:
-    """The weights to a power, which leaves mostly the pairs that rank each other among their first few."""
-    return csr_array((graph.data**power, graph.indices, graph.indptr), shape=graph.shape)
+def close_ties(graph: csr_array) -> csr_array:
+    """The weights to the fourth power, which leaves mostly the pairs that rank each other among their first few."""
+    return csr_array((graph.data**4, graph.indices, graph.indptr), shape=graph.shape)
 
 
 def _merges_to_keep(evidence: np.ndarray, threshold: float) -> int:
@@ -104,7 +104,7 @@ def _merged(pieces: np.ndarray, merges: np.ndarray, k: int) -> np.ndarray:
 
 
 def _voted(pieces: np.ndarray, merges: np.ndarray, graph: csr_array, k: int) -> np.ndarray:
-    return renumber(vote(close_ties(graph, 2), _merged(pieces, merges, k), np.arange(len(pieces))))
+    return renumber(vote(graph, _merged(pieces, merges, k), np.arange(len(pieces))))
 
 
 def _damage(graph: csr_array, labels: np.ndarray) -> float:
