@@ -35,7 +35,7 @@ def build_hierarchy(graph: csr_array, matches: Matches, vectors: np.ndarray, see
     """`vectors` is (n, V) of unit length, and V may be 0."""
     nodes = graph.shape[0]
     # Enough pieces that few span two categories, and few enough that each one's ties are more than noise.
-    count = int(max(min(nodes / 5, 3 * nodes**0.5), nodes / 64, min(nodes, 3)))
+    count = int(max(min(nodes / 5, 4 * nodes**0.5), nodes / 64, min(nodes, 3)))
     pieces = normalised_cuts(graph, count, seed)
     sums = np.zeros((count, vectors.shape[1]), np.float32)
     for start in range(0, nodes, _BLOCK):
