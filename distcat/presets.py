@@ -29,8 +29,15 @@ _CLASSIC = {
 
 PRESETS: dict[str, dict[str, Any]] = {
     "default": {},
-    "fast": {"features.side": 98, "features.max_features": 48},
-    "best": {"features.side": 224, "features.model": "facebook/dinov2-base"},
+    "fast": {"features.side": 98, "features.max_features": 48, "features.dimensions": 64},
+    "best": {
+        "features.model": "facebook/dinov2-base",
+        "features.side": 224,
+        "features.max_features": 96,
+        "match.iterations": 400,
+        "match.matches": 3,
+        "match.tolerance": 0.05,
+    },
     "classic": _CLASSIC,
     "paper": {
         **_CLASSIC,

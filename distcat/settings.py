@@ -29,7 +29,7 @@ class FeatureSettings(Section):
     max_features: int = Field(default=64, ge=2, le=4096, description="The most patches or keypoints kept for an image")
     model: str = Field(default="facebook/dinov2-small", description="DINOv2 weights: a Hugging Face name or a folder")
     precision: Literal["int8", "float32"] = Field(default="int8", description="DINOv2's arithmetic")
-    dimensions: int = Field(default=64, ge=8, le=384, description="Length that patch tokens are projected to")
+    dimensions: int = Field(default=128, ge=8, le=384, description="Length that patch tokens are projected to")
     detectors: Annotated[tuple[Detector, ...], BeforeValidator(_split_names)] = Field(
         default=("sift",), min_length=1, description="Keypoint detectors; several share `max_features`"
     )
@@ -75,7 +75,7 @@ class EncodeSettings(Section):
     drop_rare: float = Field(default=0.0, ge=0, lt=1, description="Share of the words dropped, the rarest first")
     unit_variance: bool = Field(default=False, description="Scale each word's column to unit variance")
     histogram_weight: float = Field(
-        default=0.4, ge=0, le=100, description="The histogram's length beside a class token's 1"
+        default=0.4, ge=0, le=100, description="The histogram's length beside the network's vector's 1"
     )
     distance: Distance = Field(default="euclidean", description="How two images' vectors are compared")
 

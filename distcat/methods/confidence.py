@@ -4,13 +4,12 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from distcat.methods.graph import Matches
-from distcat.settings import CutSettings
 
 NEAREST = 5  # the neighbours that an outlier score looks at
 _BLOCK = 1 << 16  # rows handled at once, which bounds the copies of the edges
 
 
-def confidence(graph: csr_array, matches: Matches, labels: np.ndarray) -> np.ndarray:
+def confidence(graph: csr_array, labels: np.ndarray) -> np.ndarray:
     """(n,) from 0 to 1, and 0 for an image without edges.
 
     An image is doubtful when its best matches lie in other categories, and so is every member of a category where
@@ -25,7 +24,7 @@ def confidence(graph: csr_array, matches: Matches, labels: np.ndarray) -> np.nda
     return at_home * np.bincount(labels, at_home)[labels] / np.bincount(labels)[labels]
 
 
-def outlier_scores(matches: Matches, settings: CutSettings) -> np.ndarray:
+def outlier_scores(matches: Matches) -> np.ndarray:
     """(n,) from 0 to 1, rising with the mean squared distance to an image's nearest neighbours.
 
     The archive's median image scores 1/17, and one at twice that scores 1/2. An image without neighbours scores 1.

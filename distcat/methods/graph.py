@@ -28,10 +28,7 @@ class Matches:
 def ranked(matches: Matches, settings: CutSettings) -> np.ndarray:
     """(n, N) float32 weight of each candidate: higher is better, and padding gets 0. Rows are independent."""
     real = matches.neighbours >= 0
-    if settings.method == "hierarchy":
-        costs = _fused_costs(matches)
-    else:
-        costs = np.where(real, matches.distances if matches.scores is None else matches.scores, np.inf)
+    costs = match_costs(matches, settings)
     if settings.similarity == "distance":
         return _from_distances(costs)
     if settings.method == "hierarchy":
@@ -42,14 +39,17 @@ def ranked(matches: Matches, settings: CutSettings) -> np.ndarray:
     return np.where(np.isfinite(costs), weights, 0)
 
 
-def _fused_costs(matches: Matches) -> np.ndarray:
-    """(n, N) the vectors' distance times the spatial score squared; inf for padding and without evidence.
+def match_costs(matches: Matches, settings: CutSettings) -> np.ndarray:
+    """(n, N) what candidates are ranked by: lower is better, and inf for padding and without evidence.
 
-    A product needs no common scale, and whichever of the two tells the candidates apart more decides their order.
+    The paper takes the spatial score. The hierarchy takes the vectors' distance times that score squared: a product
+    needs no common scale, and whichever of the two tells the candidates apart more decides their order.
     """
     known = matches.neighbours >= 0
     if matches.scores is None:
         return np.where(known, matches.distances, np.inf)
+    if settings.method != "hierarchy":
+        return np.where(known, matches.scores, np.inf)
     known &= np.isfinite(matches.scores)
     costs = np.full(known.shape, np.inf, np.float32)
     return np.multiply(matches.distances, np.square(matches.scores), out=costs, where=known)

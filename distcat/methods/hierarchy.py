@@ -6,7 +6,6 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from distcat.methods.cuts import normalised_cuts
-from distcat.methods.graph import Matches
 from distcat.methods.merging import merge_pieces
 from distcat.methods.multilevel import contract, membership, renumber, vote
 
@@ -31,7 +30,7 @@ class Hierarchy:
     counts: np.ndarray
 
 
-def build_hierarchy(graph: csr_array, matches: Matches, vectors: np.ndarray, seed: int) -> Hierarchy:
+def build_hierarchy(graph: csr_array, vectors: np.ndarray, seed: int) -> Hierarchy:
     """`vectors` is (n, V) of unit length, and V may be 0."""
     nodes = graph.shape[0]
     # Enough pieces that few span two categories, and few enough that each one's ties are more than noise.

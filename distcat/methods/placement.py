@@ -12,7 +12,7 @@ MIN_FOUNDERS = 5  # the fewest images that start a category
 APART = 0.25  # they start one when their ties to every old category are under this share of what members would have
 
 
-def place(graph: csr_array, matches: Matches, labels: np.ndarray, settings: CutSettings, seed: int) -> np.ndarray:
+def place(matches: Matches, labels: np.ndarray, settings: CutSettings, seed: int) -> np.ndarray:
     """Labels for every image. The new ones have -1, and the others never change. New categories follow the old.
 
     Old images' shortlists do not name new ones, so only what the new images say counts.
@@ -24,7 +24,7 @@ def place(graph: csr_array, matches: Matches, labels: np.ndarray, settings: CutS
     to_old = wishes[new][:, old]
     among_new = wishes[new][:, new]
     batch = (among_new + among_new.T) / 2
-    hierarchy = build_hierarchy(batch, matches, np.zeros((len(new), 0)), seed)
+    hierarchy = build_hierarchy(batch, np.zeros((len(new), 0)), seed)
     groups = cut_tree(hierarchy, batch, levels(hierarchy)["normal"])
 
     placed = labels.copy()

@@ -6,7 +6,7 @@ from distcat.errors import UsageError
 from distcat.features.decoding import BadImage, NotAnImage, decode
 from distcat.features.record import Features
 from distcat.methods.codebook import nearest_words
-from distcat.methods.graph import Matches, ranked
+from distcat.methods.graph import Matches, match_costs
 from distcat.results.result import Result
 from distcat.stages.encode import stored_space
 from distcat.stages.facts import feature_output
@@ -50,9 +50,10 @@ class Finder:
             arrays = {name: np.concatenate([query[name], held[name]]) for name in LOCAL_FEATURES}
             seeds = np.array([int(content_hash(data)[:16], 16)], np.uint64)
             scores = score(settings, arrays, np.zeros(1, int), np.arange(1, len(nodes) + 1)[None], seeds)
-        weights = ranked(Matches(nodes[None].astype(np.int32), distances[shortlist][None], scores), settings.cut)[0]
-        best = np.argsort(-weights, kind="stable")[:count]
-        return self._result.file_of_node[nodes[best]], (1 - distances[shortlist][best] ** 2 / 4).clip(0, 1)
+        matches = Matches(nodes[None].astype(np.int32), distances[shortlist][None], scores)
+        costs = match_costs(matches, settings.cut)[0]
+        best = np.argsort(costs, kind="stable")[:count]
+        return self._result.file_of_node[nodes[best]], 1 / (1 + costs[best])
 
     def _describe(self, image: str, data: bytes) -> Features:
         try:

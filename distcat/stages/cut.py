@@ -69,14 +69,14 @@ def cut(job: Job, images: Selection, graph: Graph) -> Categories:
         else:
             matrix = similarity_matrix(graph.matches, job.settings.cut)
             labels, counts = _labels(job, images, graph, matrix, vectors)
-            categories = judged(job.settings, graph, matrix, _by_size(labels), counts)
+            categories = judged(graph, matrix, _by_size(labels), counts)
         output.finish(0, vars(categories))
         return categories
 
 
-def judged(settings: Settings, graph: Graph, matrix: csr_array, labels: np.ndarray, counts: np.ndarray) -> Categories:
+def judged(graph: Graph, matrix: csr_array, labels: np.ndarray, counts: np.ndarray) -> Categories:
     """The labels with each node's confidence and outlier score."""
-    sure, stray = confidence(matrix, graph.matches, labels), outlier_scores(graph.matches, settings.cut)
+    sure, stray = confidence(matrix, labels), outlier_scores(graph.matches)
     return Categories(labels.astype(np.int32), sure.astype(np.float32), stray.astype(np.float32), counts)
 
 
@@ -109,7 +109,7 @@ def _hierarchy(graph: Graph, matrix: csr_array, seed: int) -> Arrays:
     whole = np.zeros((len(nodes), 0), np.float16)
     if "vectors" in nodes.features.zarr_arrays:
         whole = take(nodes.columns("vectors"), nodes.rows)["vectors"]
-    return vars(build_hierarchy(matrix, graph.matches, whole, seed))
+    return vars(build_hierarchy(matrix, whole, seed))
 
 
 def _by_size(labels: np.ndarray) -> np.ndarray:

@@ -47,7 +47,7 @@ def place_new(job: Job, groups: Groups, earlier: pd.DataFrame, graph: Graph, cat
         with job.progress.stage("place"), threadpool_limits(1):
             matrix = similarity_matrix(graph.matches, job.settings.cut)
             labels = np.concatenate([categories.labels, np.full(len(new), -1, np.int32)])
-            labels = place(matrix, graph.matches, labels, job.settings.cut, job.settings.seed)
-            categories = judged(job.settings, graph, matrix, labels, categories.level_counts)
+            labels = place(graph.matches, labels, job.settings.cut, job.settings.seed)
+            categories = judged(graph, matrix, labels, categories.level_counts)
     images.output("graph", job.settings).finish(0, graph.arrays())
     images.output("cut", job.settings).finish(0, vars(categories))

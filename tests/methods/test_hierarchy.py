@@ -33,7 +33,7 @@ def shortlists(vectors):
 def tree(vectors, width=64):
     matches = shortlists(vectors)
     graph = similarity_matrix(matches, SETTINGS)
-    return build_hierarchy(graph, matches, vectors[:, :width].astype(np.float16), 0), graph
+    return build_hierarchy(graph, vectors[:, :width].astype(np.float16), 0), graph
 
 
 @pytest.mark.parametrize("width", [0, 64])
@@ -44,7 +44,7 @@ def test_every_k_is_met_exactly(width, sizes, isolated):
     matches.neighbours[:isolated] = -1
     matches.neighbours[matches.neighbours < isolated] = -1
     graph = similarity_matrix(matches, SETTINGS)
-    hierarchy = build_hierarchy(graph, matches, vectors[:, :width], 0)
+    hierarchy = build_hierarchy(graph, vectors[:, :width], 0)
     for k in {1, min(2, len(vectors)), len(vectors), *levels(hierarchy).values()}:
         assert set(split(hierarchy, graph, k, 0)) == set(range(k))
 
@@ -73,22 +73,22 @@ def test_misplaced_images_have_the_lowest_confidence():
     vectors, labels = archive([40] * 5)
     labels[::25] = (labels[::25] + 1) % 5
     matches = shortlists(vectors)
-    sure = confidence(similarity_matrix(matches, SETTINGS), matches, labels)
+    sure = confidence(similarity_matrix(matches, SETTINGS), labels)
     assert 0 <= sure[::25].max() < 0.1 < 0.6 < np.delete(sure, np.s_[::25]).min() <= sure.max() <= 1
 
 
 @pytest.mark.parametrize("scale", [1, 300])
 def test_strays_have_the_highest_outlier_scores_at_any_scale(scale):
     vectors, truth = archive([200, 30, 12, 1, 1, 1])
-    scores = outlier_scores(shortlists(vectors * scale), SETTINGS)
+    scores = outlier_scores(shortlists(vectors * scale))
     assert roc_auc_score(truth > 2, scores) == 1
     assert 0 <= np.median(scores) < 0.1 < 0.5 < scores[truth > 2].min() <= scores.max() <= 1
 
 
 def test_an_image_alone_is_a_stray_without_confidence():
     matches = shortlists(archive([1])[0])
-    assert outlier_scores(matches, SETTINGS) == [1]
-    assert confidence(similarity_matrix(matches, SETTINGS), matches, np.array([0])) == [0]
+    assert outlier_scores(matches) == [1]
+    assert confidence(similarity_matrix(matches, SETTINGS), np.array([0])) == [0]
 
 
 def add(old_sizes, new_sizes, settings=SETTINGS):
@@ -100,7 +100,7 @@ def add(old_sizes, new_sizes, settings=SETTINGS):
     matches, earlier = shortlists(vectors), shortlists(vectors[:old])
     matches.neighbours[:old], matches.distances[:old] = earlier.neighbours, earlier.distances
     labels = np.where(is_new[order], -1, truth)
-    placed = place(similarity_matrix(matches, settings), matches, labels, settings, 0)
+    placed = place(matches, labels, settings, 0)
     assert (placed[:old] == truth[:old]).all()
     return truth[old:], placed[old:]
 
