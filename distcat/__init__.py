@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 from distcat.errors import DistcatError, UsageError
 
 if TYPE_CHECKING:
-    from distcat.api import Run, categorize, open_run, run_study
+    from distcat.api import Run, categorize, estimate, open_run, run_study
 
-__all__ = ["DistcatError", "Run", "UsageError", "categorize", "open_run", "run_study"]
+__all__ = ["DistcatError", "Run", "UsageError", "categorize", "estimate", "open_run", "run_study"]
 __version__ = "0.1.0"
 
 # Both libraries read these as they are imported, and every process of a job imports this package first.

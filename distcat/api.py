@@ -3,6 +3,7 @@
 import io
 import os
 import sys
+import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
@@ -22,10 +23,12 @@ if TYPE_CHECKING:
     from distcat.results.evaluate import Labels
     from distcat.results.result import Result
     from distcat.results.similar import Finder
+    from distcat.sizing import Estimate
     from distcat.study.summary import Study
 
 Location = str | os.PathLike[str]
 Sources = Location | Sequence[Location]
+_Where = tuple["Client | None", str | None, int | None]  # a client, a scheduler or a number of local workers
 
 
 def categorize(
@@ -49,19 +52,37 @@ def categorize(
     A run remembers its sources and settings, and does only what is not done. `settings` maps names such as
     "shortlist.size" to values. Without `client` or `scheduler`, the job runs on a local cluster of `workers` processes.
     """
-    from distcat.presets import JobFile, read_job_file
-    from distcat.request import request_run
-
-    file = read_job_file(os.fspath(job)) if job else JobFile()
-    if not (output := output or file.output):
-        raise UsageError("Name the folder for the run with -o, such as `distcat run photos/ -o out/`.")
-    if client is None and scheduler is None and workers is None:
-        scheduler, workers = file.scheduler, file.workers
     named = {"k": k, "granularity": granularity, "model": model}
-    changes = file.changes, {**(settings or {}), **{name: value for name, value in named.items() if value is not None}}
-    request = request_run(Folder(absolute(output)), _listed(sources) or file.sources, preset or file.preset, *changes)
-    _execute(request, client, scheduler, workers, detach, progress)
-    return Run(output)
+    request, where = _requested(sources, output, preset, job, settings, named, (client, scheduler, workers))
+    _execute(request, *where, detach, progress)
+    return Run(request.folder.url)
+
+
+def estimate(
+    sources: Sources | None = None,
+    output: Location | None = None,
+    k: int | str | None = None,
+    *,
+    granularity: str | None = None,
+    preset: str | None = None,
+    model: Location | None = None,
+    job: Location | None = None,
+    settings: Mapping[str, Any] | None = None,
+    client: "Client | None" = None,
+    scheduler: str | None = None,
+    workers: int | None = None,
+    progress: bool = True,
+) -> "Estimate":
+    """The time, storage and memory that `categorize` would take, as `distcat run --dry-run` gives. Writes nothing."""
+    started = time.monotonic()
+    from distcat.cluster.tasks import Cluster
+    from distcat.progress import Progress
+    from distcat.sizing import dry_run
+
+    named, shown = {"k": k, "granularity": granularity, "model": model}, Progress(progress)
+    request, where = _requested(sources, output, preset, job, settings, named, (client, scheduler, workers))
+    with Cluster(shown, *where) as cluster:
+        return dry_run(request, cluster, shown, started)
 
 
 def run_study(
@@ -235,6 +256,27 @@ def _note(text: str) -> None:
 def _listed(sources: Sources | None) -> list[str]:
     single = isinstance(sources, str | os.PathLike)
     return [os.fspath(source) for source in ([sources] if single else sources or [])]  # type: ignore[arg-type, union-attr]
+
+
+def _requested(
+    sources: Sources | None,
+    output: Location | None,
+    preset: str | None,
+    job: Location | None,
+    settings: Mapping[str, Any] | None,
+    named: Mapping[str, Any],
+    where: _Where,
+) -> tuple["Request", _Where]:
+    """What the call asks for, with the job file filling in what it leaves out."""
+    from distcat.presets import JobFile, read_job_file
+    from distcat.request import request_run
+
+    file = read_job_file(os.fspath(job)) if job else JobFile()
+    if not (output := output or file.output):
+        raise UsageError("Name the folder for the run with -o, such as `distcat run photos/ -o out/`.")
+    changes = file.changes, {**(settings or {}), **{name: value for name, value in named.items() if value is not None}}
+    request = request_run(Folder(absolute(output)), _listed(sources) or file.sources, preset or file.preset, *changes)
+    return request, (None, file.scheduler, file.workers) if where == (None, None, None) else where
 
 
 def _execute(

@@ -65,6 +65,9 @@ def run(
     workers: Workers = None,
     scheduler: Scheduler = None,
     detach: Detach = False,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Estimate time, storage and memory from a sample. Writes nothing.")
+    ] = False,
 ) -> None:
     """Sort images into categories, resume a run, or cut it again.
 
@@ -73,8 +76,11 @@ def run(
     from distcat.presets import parse_assignments
 
     chosen: dict[str, Any] = {"granularity": granularity, "preset": preset, "model": model, "job": job}
-    where: dict[str, Any] = {"workers": workers, "scheduler": scheduler, "detach": detach}
-    _print_status(distcat.categorize(sources, output, k, settings=parse_assignments(changes or []), **chosen, **where))
+    chosen |= {"settings": parse_assignments(changes or []), "workers": workers, "scheduler": scheduler}
+    if dry_run:
+        print(distcat.estimate(sources, output, k, **chosen))
+    else:
+        _print_status(distcat.categorize(sources, output, k, detach=detach, **chosen))
 
 
 @app.command()

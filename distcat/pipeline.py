@@ -13,6 +13,7 @@ from distcat.progress import Progress
 from distcat.request import Request
 from distcat.results.publish import publish
 from distcat.results.result import Result, load_result, store_result
+from distcat.sizing import check_fit
 from distcat.stages.cut import check_cut, cut
 from distcat.stages.dedupe import dedupe
 from distcat.stages.extract import extract, store_model
@@ -46,6 +47,7 @@ def drive(
         with progress.stage("scan"):
             listing = list_files(job, request.sources)
             check_cut(settings, len(listing), "files")
+            healing(progress, partial(check_fit, job, listing, model))
             lease.acquire()
             manifest = record_files(job, listing)
             del listing

@@ -185,7 +185,7 @@ def test_ctrl_c_and_the_same_command_resume(photos, run, undisturbed):
 def test_a_full_disk_is_named_and_loses_nothing(photos, tmp_path, cluster, undisturbed):
     disk = tmp_path / "disk"
     disk.mkdir()
-    mounted = shutil.which("mount") and subprocess.run(["mount", "-t", "tmpfs", "-o", "size=700k", "tmpfs", disk])
+    mounted = shutil.which("mount") and subprocess.run(["mount", "-t", "tmpfs", "-o", "nr_inodes=50", "tmpfs", disk])
     require(mounted and mounted.returncode == 0, "the right to mount a tmpfs")
     try:
         arguments = ["run", photos, "-o", disk / "run", "-k", 3, *QUICK_ARGUMENTS, "--scheduler", cluster.address]
@@ -193,7 +193,7 @@ def test_a_full_disk_is_named_and_loses_nothing(photos, tmp_path, cluster, undis
         assert (full.returncode, "is full" in full.stderr, "Traceback" in full.stderr) == (1, True, False), full.stderr
         time.sleep(2)  # for tasks that had started
         shards = snapshot(disk / "run", SHARDS)
-        subprocess.run(["mount", "-o", "remount,size=64m", disk], check=True)
+        subprocess.run(["mount", "-o", "remount,nr_inodes=9999", disk], check=True)
         succeeds(*arguments)
         assert_undisturbed(disk / "run", undisturbed, shards)
     finally:

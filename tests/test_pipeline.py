@@ -169,10 +169,10 @@ def test_a_small_finished_run_is_repaired_though_no_stage_needs_the_chunk(finish
 def test_features_that_outgrow_a_worker_are_dealt_out_with_the_same_result(
     sort, archive, finished, tmp_path, monkeypatch
 ):
-    dealt, real = [], supply._deal
-    monkeypatch.setattr(supply, "_deal", lambda *arguments: dealt.append(1) or real(*arguments))
+    dealt, real = [], supply._dealer
+    monkeypatch.setattr(supply, "_dealer", lambda *arguments: dealt.append(1) or real(*arguments))
     monkeypatch.setattr(rows, "CACHE_BYTES", 1)
-    monkeypatch.setattr(match, "_TASK_BYTES", 250_000)
+    monkeypatch.setattr(match, "TASK_BYTES", 250_000)
     monkeypatch.setattr(supply, "_WASTE_LIMIT", 0)
     pd.testing.assert_frame_equal(sort(archive, tmp_path / "dealt").table(), distcat.Run(finished).table())
     assert len(dealt) > 2

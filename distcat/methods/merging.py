@@ -73,7 +73,8 @@ class _Groups:
         if self.means.shape[1]:
             mean, means = self.means[group], self.means[others]
             squares = np.einsum("gv,gv->g", means, means) + mean @ mean
-            gap, spread = squares - 2 * (means @ mean), 2 - squares
+            gap = squares - 2 * (means @ mean)
+            spread = np.maximum(2 - squares, gap / 4)  # Tightness says nothing for two groups that lie far apart.
         return np.minimum(own, sizes), np.maximum(own, sizes), np.maximum(gap, 1e-4), np.maximum(spread, 1e-4)
 
     def _link(self, group: int, other: int, weight: float) -> None:

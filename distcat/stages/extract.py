@@ -51,6 +51,10 @@ def open_features(store: Store, settings: FeatureSettings, shards: int) -> Outpu
     return feature_output(store, settings).with_arrays(shards, examples, PACKS)
 
 
+def extraction(features: Output, model: Output, settings: FeatureSettings) -> Extraction:
+    return Extraction(features, model, settings, float(os.environ.get("DISTCAT_DECODE_SECONDS", 120)))
+
+
 def extract(job: Job, manifest: pd.DataFrame, paths: Collection[str] | None = None) -> tuple[Output, pd.DataFrame]:
     """The features, and the present files with what was found out about each. Given `paths`, their shards alone."""
     with job.progress.stage("extract"):
@@ -66,11 +70,11 @@ def extract(job: Job, manifest: pd.DataFrame, paths: Collection[str] | None = No
             wanted = present["path"].isin(paths).to_numpy()
             shards = {shard: places for shard, places in shards.items() if wanted[places].any()}
         todo = job.unfinished(features, {shard: len(places) for shard, places in shards.items()}, "files")
-        extraction = Extraction(features, model, settings, float(os.environ.get("DISTCAT_DECODE_SECONDS", 120)))
+        work = extraction(features, model, settings)
 
         def task(batch: list[int]) -> Task:
             files = {shard: present.iloc[shards[shard]].to_dict("records") for shard in batch}
-            return Task(partial(extraction, files), sum(map(len, files.values())))
+            return Task(partial(work, files), sum(map(len, files.values())))
 
         containers = {shard: present["container"].iat[shards[shard][-1]] for shard in todo}
         job.cluster.run_bag("extract", map(task, _batches(containers)))

@@ -14,7 +14,7 @@ from distcat.storage.outputs import Arrays, Output
 from distcat.storage.rows import row_bytes
 
 LOCAL_FEATURES = ("descriptors", "positions", "counts")
-_TASK_BYTES = 320 * 2**20  # The most features that a task holds.
+TASK_BYTES = 320 * 2**20  # The most features that a task holds.
 _TASK_PRODUCTS = 4e9  # Multiplications in a task's descriptor distances, where its reading costs nothing.
 
 
@@ -27,7 +27,7 @@ def match(job: Job, output: Output, images: Selection, found: Found) -> np.ndarr
         # Where the features outgrow the cache, a long task is cheaper: more of its queries share their candidates.
         step = int(np.clip(_TASK_PRODUCTS / products, 32, 512)) if len(images) * size <= stored.CACHE_BYTES else 8192
         spans = (found.order[start : start + step] for start in range(0, len(found.order), step))
-        batches = [batch for span in spans for batch in _halved(span, found.neighbours, _TASK_BYTES // size)]
+        batches = [batch for span in spans for batch in _halved(span, found.neighbours, TASK_BYTES // size)]
 
         def order(piece: int) -> Order:
             queries, candidates = batches[piece] + first, found.neighbours[batches[piece]]

@@ -52,7 +52,7 @@ def record_files(job: Job, listing: pd.DataFrame) -> pd.DataFrame:
     again = rows_to_retry(feature_output(job.store, job.settings.features))
     manifest = updated(manifest, listing, again)
     write_manifest(job.store.folder, manifest)
-    job.cluster.require(Needs(job.store.folder, _probes(listing)))
+    job.cluster.require(Needs(job.store.folder, probes(listing)))
     return manifest
 
 
@@ -69,6 +69,6 @@ def _has_an_image(listing: pd.DataFrame) -> bool:
     return False
 
 
-def _probes(listing: pd.DataFrame) -> list[dict]:
+def probes(listing: pd.DataFrame) -> list[dict]:
     usable = listing[listing["problem"] == ""]
     return usable.iloc[:: max(1, len(usable) // _PROBES)].to_dict("records")

@@ -109,4 +109,8 @@ def content_hash(data: bytes) -> str:
 
 @lru_cache(maxsize=1)
 def load_extractor(model: Output, settings: FeatureSettings) -> Extractor:
-    return make_extractor(settings, model.load("weights", 0)["onnx"].tobytes())
+    return make_extractor(settings, stored_weights(model))
+
+
+def stored_weights(model: Output) -> bytes:
+    return model.load("weights", 0)["onnx"].tobytes()

@@ -17,7 +17,7 @@ from distcat.storage import rows as stored
 from distcat.storage.outputs import SHARD_ROWS, Arrays, Output, digest
 from distcat.storage.rows import Columns, allocate, row_bytes, take
 
-_COPY_LIMIT = 6  # The copy is made in waves, each at most this many times the size of the arrays.
+COPY_LIMIT = 6  # The copy is made in waves, each at most this many times the size of the arrays.
 _WASTE_LIMIT = 4  # Copy when reading chunks would bring in more than this many rows for each one needed.
 
 
@@ -44,7 +44,7 @@ def run_orders(job: Job, stage: str, output: Output, columns: Columns, images: i
     if images * size <= stored.CACHE_BYTES:
         return direct(orders)
     group_rows = max(1, stored.CACHE_BYTES // size // SHARD_ROWS) * SHARD_ROWS
-    for wave in _waves(orders, _COPY_LIMIT * images):
+    for wave in _waves(orders, COPY_LIMIT * images):
         touched = SHARD_ROWS * sum(len(np.unique(order.rows // SHARD_ROWS)) for order in wave)
         if touched <= _WASTE_LIMIT * (images + sum(len(order.rows) for order in wave)):
             direct(wave)

@@ -19,7 +19,7 @@ class Folder:
     def __init__(self, url: str) -> None:
         self.url = url
         self._fs, self._root = filesystem(url)
-        self._local = isinstance(self._fs, LocalFileSystem)
+        self.is_local = isinstance(self._fs, LocalFileSystem)
 
     def __reduce__(self) -> tuple[type["Folder"], tuple[str]]:
         # Only the URL travels: each worker connects with credentials of its own.
@@ -46,7 +46,7 @@ class Folder:
 
     def write(self, name: str, data: bytes) -> None:
         with self._writing(name) as path:
-            if not self._local:
+            if not self.is_local:
                 patiently(self._fs.pipe_file, path, data)
                 return
             partial = f"{path}.{uuid.uuid4().hex}{PARTIAL}"
@@ -73,7 +73,7 @@ class Folder:
     def delete_tree(self, name: str) -> None:
         """Remove a subfolder, if it is there. (fsspec's recursive `rm` would read brackets in the path as a glob.)"""
         with suppress(FileNotFoundError):
-            if self._local:
+            if self.is_local:
                 self._fs.rm(self._path(name), recursive=True)
             else:
                 for path in patiently(self._fs.find, self._path(name)):
@@ -86,7 +86,7 @@ class Folder:
     def _writing(self, name: str) -> Iterator[str]:
         path = self._path(name)
         try:
-            if self._local:
+            if self.is_local:
                 self._fs.makedirs(posixpath.dirname(path), exist_ok=True)
             yield path
         except OSError as error:

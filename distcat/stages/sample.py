@@ -1,0 +1,123 @@
+"""The worker's half of an estimate: each stage's work on a few files, timed, in a folder that is then deleted."""
+
+import tempfile
+import time
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import psutil
+from threadpoolctl import threadpool_limits
+
+from distcat.methods.codebook import learn_codebook, nearest_words
+from distcat.methods.neighbours import nearest
+from distcat.settings import Settings
+from distcat.stages.extract import extraction, open_features, store_model
+from distcat.stages.match import LOCAL_FEATURES, score
+from distcat.storage.folder import Folder
+from distcat.storage.outputs import SHARD_ROWS, Arrays, Output, Store
+from distcat.storage.rows import take
+
+_QUERIES = 16  # matched against a whole shortlist each
+_DESCRIPTORS, _WORDS = 8192, 256  # of the codebook that is learned
+_SEARCHED = 256, 2048  # queries and candidates
+
+
+class FileCosts(NamedTuple):
+    """Means over the files. Seconds are of one thread."""
+
+    extract_seconds: float
+    feature_bytes: float
+    thumbnail_bytes: float
+    images: float  # the share that have features
+
+
+class ImageCosts(NamedTuple):
+    """Means over the images that have features."""
+
+    descriptors: float = 0
+    local_bytes: float = 0  # in memory
+    encode_seconds: float = 0
+    match_seconds: float = 0  # and each candidate
+    search_seconds: float = 0  # and each image that it is compared with, in the shortlist
+    dedupe_seconds: float = 0  # the same, in the search for copies
+    learn_seconds: float = 0  # for each descriptor and word of the codebook
+
+
+class Costs(NamedTuple):
+    file: FileCosts
+    image: ImageCosts
+    measuring_seconds: float  # spent on these measurements, but for loading what any job loads
+    worker_bytes: int  # with the model and the kernels loaded
+
+
+def measure(files: list[dict[str, Any]], settings: Settings, model: bytes) -> Costs:
+    """`files` are rows of a listing, at most a shard of them."""
+    files = [{**file, "row": row} for row, file in enumerate(files)]
+    timer = _Timer()
+    with tempfile.TemporaryDirectory() as scratch, threadpool_limits(1):
+        store = Store(Folder(scratch))
+        stored = store_model(store, settings.features, model)
+        features = open_features(store, settings.features, 2)
+        extract = extraction(features, stored, settings.features)
+        extract({1: [{**files[0], "row": SHARD_ROWS}]})  # Loads the model and starts the decoder.
+        features.clear()
+        seconds = timer(partial(extract, {0: files}))
+        sizes = [_size(Path(scratch, features.path, part)) for part in ("", "thumbnails")]
+        arrays = _usable(features)
+        each_file = FileCosts(*np.array([seconds, *sizes, len(arrays["counts"])]) / len(files))
+        each_image = _later_stages(arrays, settings, timer) if each_file.images else ImageCosts()
+    return Costs(each_file, each_image, timer.total, psutil.Process().memory_info().rss)
+
+
+class _Timer:
+    total = 0.0
+
+    def __call__(self, work: Callable[[], object]) -> float:
+        started = time.perf_counter()
+        work()
+        self.total += (seconds := time.perf_counter() - started)
+        return seconds
+
+
+def _size(folder: Path) -> int:
+    return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
+
+
+def _usable(features: Output) -> Arrays:
+    facts = features.summary(0)
+    return take(dict.fromkeys(features.zarr_arrays, features), facts["row"][facts["count"] > 0])
+
+
+def _later_stages(arrays: Arrays, settings: Settings, timer: _Timer) -> ImageCosts:
+    random, binary, counts = np.random.default_rng(0), settings.features.binary, arrays["counts"]
+    own = [descriptors[:count] for descriptors, count in zip(arrays["descriptors"], counts, strict=True)]
+
+    sample, small = random.choice(np.concatenate(own), _DESCRIPTORS), {"words": _WORDS}
+    learn = partial(learn_codebook, settings=settings.codebook.model_copy(update=small), seed=0, binary=binary)
+    words = random.choice(learn(sample[:_WORDS]), settings.codebook.words)
+    costs = {
+        "descriptors": float(counts.mean()),
+        "local_bytes": sum(arrays[name][0].nbytes for name in LOCAL_FEATURES),
+        "learn_seconds": timer(partial(learn, sample)) / (_DESCRIPTORS * _WORDS),
+        "encode_seconds": timer(lambda: [nearest_words(rows, words, binary=binary) for rows in own]) / len(own),
+    }
+
+    def searching(width: int) -> float:
+        queries, candidates = (random.random((count, width), np.float32) for count in _SEARCHED)
+        numbers = np.arange(len(candidates))
+        work = partial(nearest, queries, numbers[: len(queries)], [(numbers, candidates)], settings.shortlist.size)
+        return min(timer(work), timer(work)) / (len(queries) * len(candidates))
+
+    costs["search_seconds"] = searching(settings.codebook.words + sum(arrays.get("vectors", np.zeros(1)).shape[1:]))
+    if settings.dedupe.copies == "near":
+        costs["dedupe_seconds"] = searching(arrays["signatures"].shape[1])
+    if settings.match.enabled:
+        queries = np.arange(_QUERIES) % len(own)
+        candidates = random.integers(len(own), size=(_QUERIES, min(settings.shortlist.size, 100)), dtype=np.int32)
+        seeds = queries.astype(np.uint64)
+        score(settings, arrays, queries[:1], candidates[:1], seeds[:1])  # Loads the kernel.
+        costs["match_seconds"] = timer(partial(score, settings, arrays, queries, candidates, seeds)) / candidates.size
+    return ImageCosts(**costs)
