@@ -40,6 +40,30 @@ def distcat(*arguments: object, env: dict[str, str] | None = None) -> Cost:
     return measured(DISTCAT, *arguments, env=env)
 
 
+def against_estimate(images: Path, run: Path, preset: str, k: object = "auto") -> Cost:
+    """Make the run, and print what a dry run had expected, over what it took."""
+    script = "import distcat, json, sys; print(json.dumps(vars(distcat.estimate(*sys.argv[1:3], preset=sys.argv[3]))))"
+    expected = json.loads(subprocess.check_output([sys.executable, "-c", script, images, run, preset]))
+    cost = distcat("run", images, "-o", run, "--preset", preset, "-k", k)
+    taken = {
+        "seconds": cost.seconds,
+        "storage": sum(path.stat().st_size for path in run.rglob("*") if path.is_file()),
+        "driver_memory": cost.driver_gb * 1e9,
+        "worker_memory": cost.worker_gb * 1e9,
+    }
+    shown = (f"{name} {value:,.0f} (estimate {expected[name] / value:.2f}x)" for name, value in taken.items())
+    print(f"{expected['files']:,} files, {preset}:", "; ".join(shown), flush=True)
+    return cost
+
+
+def time_commands(run: Path, labels: Path, query: Path) -> None:
+    """Those that need only the run."""
+    (edits := labels.with_name("edits.json")).write_text(json.dumps({"names": {"0": "first"}, "merges": [[1, 2]]}))
+    for name, *arguments in ["status"], ["evaluate", "--labels", labels], ["similar", query], ["edit", edits]:
+        cost = distcat(name, run, *arguments)
+        print(f"{name}: {cost.seconds:.1f} s, {cost.driver_gb:.2f} GB", flush=True)
+
+
 def evaluated(run: Path, labels: Path) -> dict[str, float]:
     return json.loads(subprocess.check_output([DISTCAT, "evaluate", run, "--labels", labels, "--json"]))
 

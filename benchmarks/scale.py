@@ -5,29 +5,34 @@ import hashlib
 import io
 import resource
 import tempfile
-from dataclasses import asdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, replace
 from functools import cache, partial
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import psutil
 from PIL import Image
-from sklearn.metrics import adjusted_rand_score
 
+from benchmarks.commands import evaluated, time_commands
 from distcat.cluster.tasks import Cluster, Task
 from distcat.methods.descriptors import unit_vectors
 from distcat.methods.neighbours import nearest
 from distcat.pipeline import categorise
 from distcat.progress import Progress
-from distcat.results.result import Result, load_result
+from distcat.results.result import load_result
 from distcat.settings import Settings
 from distcat.stages.encode import stored_space
 from distcat.stages.extract import open_features, store_model
 from distcat.stages.job import Job
+from distcat.stages.match import LOCAL_FEATURES
 from distcat.stages.shard import Fact
 from distcat.storage.folder import Folder
 from distcat.storage.manifest import shard_count, updated
 from distcat.storage.outputs import SHARD_ROWS, Output, Store
-from distcat.storage.record import Record
+from distcat.storage.record import Record, mark, require_record, write_record
 from distcat.storage.rows import by_shard, take
 from distcat.storage.sources import COLUMNS
 
@@ -75,8 +80,9 @@ def write_shard(features: Output, shard: int, rows: np.ndarray, labels: np.ndarr
     features.finish(shard, {name: np.array([fact[name] for fact in facts]) for name in facts[0]})
 
 
-def recall(result: Result, queries: int = 500) -> float:
+def recall(run: Path, queries: int = 1000) -> float:
     """The share of the 10 truly nearest that the shortlists hold."""
+    result = load_result(Store(Folder(str(run))), require_record(Folder(str(run))))
     nodes, numbers = result.graph.nodes, np.arange(len(result.graph.nodes))
     space = stored_space(nodes, result.settings)
     blocks = (
@@ -92,32 +98,62 @@ def peak_gb() -> float:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
 
 
+def bytes_read() -> int:
+    return sum(worker.io_counters().read_chars for worker in psutil.Process().children(recursive=True))
+
+
+class Watched(Progress):
+    """Also counts what the workers read in each stage."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.read: dict[str, int] = {}
+
+    @contextmanager
+    def stage(self, name: str) -> Iterator[None]:
+        before = bytes_read()
+        with super().stage(name):
+            yield
+        self.read[name] = bytes_read() - before
+        self.note(f"{name:<10} the driver has peaked at {peak_gb():.2f} GB")
+
+
+def sort_planted(run: Path, paths: pd.Series, labels: np.ndarray) -> None:
+    settings, progress, folder = Settings(), Watched(), Folder(str(run))
+    blank = {name: "" if kind is str else 0 for name, kind in COLUMNS.items()}
+    manifest = updated(None, pd.DataFrame(blank | {"path": paths}), ())
+    with Cluster(progress) as cluster:
+        job, rows = Job(Store(folder), settings, cluster, progress), manifest["row"].to_numpy()
+        mark(folder)
+        store_model(job.store, settings.features)
+        features = open_features(job.store, settings.features, shard_count(manifest))
+        planting = (Task(partial(write_shard, features, n, rows[at], labels[at])) for n, at in by_shard(rows))
+        cluster.run("plant", planting)
+        record = Record([], settings.model_dump(mode="json"))
+        write_record(folder, replace(record, result=categorise(job, record, manifest)[0]))
+        print(f"peak memory: driver {peak_gb():.2f} GB, worker {max(cluster.connect().run(peak_gb).values()):.2f} GB")
+    seconds = sum(seconds for stage, seconds in progress.seconds.items() if stage != "extract")
+    print(f"{len(paths):,} records: {1000 * seconds / len(paths):.2f} ms each after extraction; {progress.seconds}")
+    stored = sum(file.stat().st_size for name in LOCAL_FEATURES for file in (run / features.path / name).iterdir())
+    print(f"match read {progress.read['match'] / stored:.1f} times the features' {stored / 1e9:.1f} GB", flush=True)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("images", type=int, nargs="?", default=100_000)
-    images = parser.parse_args().images
-    labels, settings, progress = planted(images, images // 1000), Settings(), Progress()
-    blank = {name: "" if kind is str else 0 for name, kind in COLUMNS.items()}
-    manifest = updated(None, pd.DataFrame(blank | {"path": [f"/made/{n:08}.jpg" for n in range(images)]}), ())
-    with tempfile.TemporaryDirectory() as run, Cluster(progress) as cluster:
-        job, rows = Job(Store(Folder(run)), settings, cluster, progress), manifest["row"].to_numpy()
-        store_model(job.store, settings.features)
-        features = open_features(job.store, settings.features, shard_count(manifest))
-        cluster.run(
-            "plant", (Task(partial(write_shard, features, n, rows[at], labels[at])) for n, at in by_shard(rows))
-        )
-        record = Record([], settings.model_dump(mode="json"))
-        pointer, _ = categorise(job, record, manifest)
-        memory = peak_gb(), max(cluster.connect().run(peak_gb).values())
-        result = load_result(job.store, Record([], {}, result=pointer))
-        seconds = sum(seconds for stage, seconds in progress.seconds.items() if stage != "extract")
-        print(f"{images:,} records: {1000 * seconds / images:.2f} ms each after extraction; stages {progress.seconds}")
-        print(f"peak memory: driver {memory[0]:.2f} GB, worker {memory[1]:.2f} GB")
-        found = result.files["category"]
-        print(
-            f"{found.nunique()} categories for {labels.max() + 1} planted, ARI {adjusted_rand_score(labels, found):.3f}"
-        )
-        print(f"recall of the 10 nearest: {recall(result):.3f}")
+    parser.add_argument("--folder", type=Path, help="work here, and keep the run")
+    asked = parser.parse_args()
+    classes = planted(asked.images, asked.images // 1000)
+    paths = pd.Series([f"/made/{number:08}.jpg" for number in range(asked.images)])
+    with tempfile.TemporaryDirectory() as scratch:
+        run, labels, query = (Path(asked.folder or scratch, name) for name in ("run", "labels.csv", "query.jpg"))
+        sort_planted(run, paths, classes)
+        pd.DataFrame({"path": paths, "label": classes}).to_csv(labels, index=False)
+        found = evaluated(run, labels)
+        print(f"{found['categories']} categories for {classes.max() + 1} planted, ARI {found['ari']:.3f}")
+        print(f"recall of the 10 nearest: {recall(run):.3f}", flush=True)
+        Image.effect_mandelbrot((400, 300), (-2, -1, 1, 1), 50).save(query)
+        time_commands(run, labels, query)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""The whole process beside the baseline on the same cores, one worker beside two, and the time to start."""
+"""The whole process beside the baseline on the same cores, one worker beside two, starting, and estimates."""
 
 import argparse
 import sys
@@ -7,7 +7,15 @@ from pathlib import Path
 
 import pandas as pd
 
-from benchmarks.commands import distcat, evaluated, labelled_table, measured, stage_seconds
+from benchmarks.commands import (
+    against_estimate,
+    distcat,
+    evaluated,
+    labelled_table,
+    measured,
+    stage_seconds,
+    time_commands,
+)
 from benchmarks.data import disguise, labelled_files
 from distcat.methods.metrics import agreement
 
@@ -45,11 +53,18 @@ def one_worker_and_two(scratch: Path, name: str) -> None:
 
 
 def starting(scratch: Path) -> None:
-    images, _ = disguise(labelled_files("caltech101-1")[:100], scratch)
+    images, labels = disguise(labelled_files("caltech101-1")[:100], scratch)
     distcat("run", images, "-o", scratch / "first")  # Prepares the model and compiles the kernels, once for a machine.
     print(f"100 images: {distcat('run', images, '-o', scratch / 'run').seconds:.1f} s")
     for arguments in ["--help"], ["status", scratch / "run"]:
         print(f"{arguments[0]}: {min(distcat(*arguments).seconds for _ in range(3)):.2f} s", flush=True)
+    time_commands(scratch / "run", labels, next(images.iterdir()))
+
+
+def estimates(scratch: Path, name: str, presets: list[str]) -> None:
+    images, _ = disguise(labelled_files(name), scratch)
+    for preset in presets:
+        against_estimate(images, scratch / preset, preset)
 
 
 def main() -> None:
@@ -61,6 +76,7 @@ def main() -> None:
     parts = {
         "starting": starting,
         "baseline": lambda scratch: against_baseline(scratch, asked.set, asked.presets),
+        "estimates": lambda scratch: estimates(scratch, asked.set, asked.presets),
         "workers": lambda scratch: one_worker_and_two(scratch, asked.set),
     }
     for part in asked.parts:
