@@ -45,6 +45,7 @@ def categorize(
     scheduler: str | None = None,
     workers: int | None = None,
     detach: bool = False,
+    replace_sources: bool = False,
     progress: bool = True,
 ) -> "Run":
     """Sort the images of `sources` into categories, in the folder `output`, as `distcat run` does.
@@ -53,7 +54,9 @@ def categorize(
     "shortlist.size" to values. Without `client` or `scheduler`, the job runs on a local cluster of `workers` processes.
     """
     named = {"k": k, "granularity": granularity, "model": model}
-    request, where = _requested(sources, output, preset, job, settings, named, (client, scheduler, workers))
+    request, where = _requested(
+        sources, output, preset, job, settings, named, (client, scheduler, workers), replace_sources
+    )
     _execute(request, *where, detach, progress)
     return Run(request.folder.url)
 
@@ -71,6 +74,7 @@ def estimate(
     client: "Client | None" = None,
     scheduler: str | None = None,
     workers: int | None = None,
+    replace_sources: bool = False,
     progress: bool = True,
 ) -> "Estimate":
     """The time, storage and memory that `categorize` would take, as `distcat run --dry-run` gives. Writes nothing."""
@@ -80,7 +84,9 @@ def estimate(
     from distcat.sizing import dry_run
 
     named, shown = {"k": k, "granularity": granularity, "model": model}, Progress(progress)
-    request, where = _requested(sources, output, preset, job, settings, named, (client, scheduler, workers))
+    request, where = _requested(
+        sources, output, preset, job, settings, named, (client, scheduler, workers), replace_sources
+    )
     with Cluster(shown, *where) as cluster:
         return dry_run(request, cluster, shown, started)
 
@@ -157,6 +163,8 @@ class Run:
         """The `n` images most like a picture, best first, each as {"path", "score", "category"}."""
         from distcat.results.similar import Finder
 
+        if not isinstance(image, str | os.PathLike):
+            raise UsageError(f"Give the picture's path or URL, not a {type(image).__name__}.")
         if n < 1:
             raise UsageError(f"Ask for at least 1 image, not {n}.")
         with self._result() as result:
@@ -266,6 +274,7 @@ def _requested(
     settings: Mapping[str, Any] | None,
     named: Mapping[str, Any],
     where: _Where,
+    replace_sources: bool,
 ) -> tuple["Request", _Where]:
     """What the call asks for, with the job file filling in what it leaves out."""
     from distcat.presets import JobFile, read_job_file
@@ -275,7 +284,13 @@ def _requested(
     if not (output := output or file.output):
         raise UsageError("Name the folder for the run with -o, such as `distcat run photos/ -o out/`.")
     changes = file.changes, {**(settings or {}), **{name: value for name, value in named.items() if value is not None}}
-    request = request_run(Folder(absolute(output)), _listed(sources) or file.sources, preset or file.preset, *changes)
+    request = request_run(
+        Folder(absolute(output)),
+        _listed(sources) or file.sources,
+        preset or file.preset,
+        *changes,
+        replace_sources=replace_sources,
+    )
     return request, (None, file.scheduler, file.workers) if where == (None, None, None) else where
 
 

@@ -65,6 +65,9 @@ def run(
     workers: Workers = None,
     scheduler: Scheduler = None,
     detach: Detach = False,
+    replace_sources: Annotated[
+        bool, typer.Option("--replace-sources", help="Make these the run's sources. Edits are kept.")
+    ] = False,
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Estimate time, storage and memory from a sample. Writes nothing.")
     ] = False,
@@ -77,6 +80,7 @@ def run(
 
     chosen: dict[str, Any] = {"granularity": granularity, "preset": preset, "model": model, "job": job}
     chosen |= {"settings": parse_assignments(changes or []), "workers": workers, "scheduler": scheduler}
+    chosen["replace_sources"] = replace_sources
     if dry_run:
         print(distcat.estimate(sources, output, k, **chosen))
     else:
@@ -179,7 +183,7 @@ def export(
     counts = distcat.open_run(run).export(
         folders, copy=copy, drop_duplicates=drop_duplicates, min_confidence=min_confidence, validation=validation
     )
-    print(f"{counts['images']:,} images in {counts['categories']:,} categories: {redact(absolute(folders))}")
+    print(f"{_sorted_into(counts['images'], counts['categories'])}: {redact(absolute(folders))}")
 
 
 @app.command()
@@ -205,6 +209,14 @@ def study(
     print(done.summary, "", *done.files, sep="\n")
 
 
+def _counted(count: int, one: str, many: str = "") -> str:
+    return f"{count:,} {one if count == 1 else many or one + 's'}"
+
+
+def _sorted_into(images: int, categories: int) -> str:
+    return f"{_counted(images, 'image')} in {_counted(categories, 'category', 'categories')}"
+
+
 def _print_status(run: "distcat.Run") -> None:
     status, where = run.status(), run.location
     counts = "{done:,}/{total:,} {unit}".format_map(status) if status["total"] else ""
@@ -214,11 +226,15 @@ def _print_status(run: "distcat.Run") -> None:
         print(f"running: {stage}{left}\nFollow it with `distcat status {where}`; stop it with `distcat cancel`.")
     elif status["state"] != "finished":
         print(f"{status['state']} in {stage or 'scan'}" + (f": {status['error']}" if status["error"] else ""))
-        print(f"`distcat run -o {where}` resumes.")
+        print("The same `distcat study` command resumes." if status["study"] else f"`distcat run -o {where}` resumes.")
+    elif status["study"]:
+        print(f"finished: the study's tables are in {where}")
     elif result := status["result"]:
-        print("finished: {ok:,} images in {categories:,} categories".format_map(result))
-        account = "{files:,} files: {ok:,} used ({duplicates:,} duplicates), {skipped:,} skipped, {failed:,} failed"
-        print(account.format_map(result))
+        print(f"finished: {_sorted_into(result['ok'], result['categories'])}")
+        used = f"{result['ok']:,} used ({_counted(result['duplicates'], 'duplicate')})"
+        print(
+            f"{_counted(result['files'], 'file')}: {used}, {result['skipped']:,} skipped, {result['failed']:,} failed"
+        )
         if result["levels"]:
             print(
                 "Plausible numbers of categories (--granularity): "
@@ -236,6 +252,10 @@ def main() -> None:
     except DistcatError as error:
         print(f"Error: {redact(str(error))}", file=sys.stderr)
         sys.exit(error.exit_status)
+    except SystemExit as end:
+        if end.code == 128 + signal.SIGINT:
+            print("Stopped. Finished work is kept, and the same command resumes.", file=sys.stderr)
+        raise
 
 
 def _redacted_traceback(kind: type[BaseException], error: BaseException, trace: object) -> None:

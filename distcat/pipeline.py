@@ -9,8 +9,9 @@ from typing import Any
 import pandas as pd
 
 from distcat.cluster.tasks import Cluster
+from distcat.errors import UsageError
 from distcat.progress import Progress
-from distcat.request import Request
+from distcat.request import REPLACING, Request
 from distcat.results.publish import publish
 from distcat.results.result import Result, load_result, store_result
 from distcat.sizing import check_fit
@@ -26,6 +27,7 @@ from distcat.stages.search import cells_output
 from distcat.storage.lease import Lease, is_held
 from distcat.storage.outputs import Output, Store
 from distcat.storage.record import Record, read_record, write_record
+from distcat.storage.sources import SourceGone
 
 _LIBRARIES = "distcat dask distributed zarr numpy scipy scikit-learn numba onnxruntime pillow".split()  # noqa: SIM905
 
@@ -45,7 +47,7 @@ def drive(
         if detached or is_held(folder):
             lease.acquire()
         with progress.stage("scan"):
-            listing = list_files(job, request.sources)
+            listing = _listing(job, request)
             check_cut(settings, len(listing), "files")
             healing(progress, partial(check_fit, job, listing, model))
             lease.acquire()
@@ -58,7 +60,12 @@ def drive(
             record = replace(request.record, result=stored.result, seconds=stored.seconds, versions=_versions())
             write_record(folder, record)
 
-        pointer, needed = healing(progress, partial(categorise, job, record, manifest))
+        try:
+            pointer, needed = healing(progress, partial(categorise, job, record, manifest))
+        except UsageError:
+            if stored.result:  # Settings that were refused must not stand in the way of the next command.
+                write_record(folder, replace(record, settings=stored.result["settings"]))
+            raise
         lease.check()
         write_record(folder, replace(record, result=pointer, adding=False, seconds=record.seconds | progress.seconds))
         job.store.keep_only(needed)
@@ -83,6 +90,17 @@ def categorise(job: Job, record: Record, manifest: pd.DataFrame) -> tuple[dict[s
         *needed,
         cells_output(job, images.output("shortlist", settings)),
     ]
+
+
+def _listing(job: Job, request: Request) -> pd.DataFrame:
+    stored = read_record(request.folder)
+    is_addition = stored is not None and not set(request.record.added) <= set(stored.added)
+    try:
+        return list_files(job, request.sources, new_images=is_addition)
+    except SourceGone as error:
+        if stored and error.source in stored.sources + stored.added:
+            raise UsageError(f"{error} The run has it as a source. {REPLACING}") from None
+        raise
 
 
 def _intact(job: Job, record: Record) -> Result | None:

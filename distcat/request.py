@@ -9,8 +9,10 @@ from distcat.errors import UsageError
 from distcat.presets import resolve
 from distcat.settings import Settings
 from distcat.storage.folder import Folder
-from distcat.storage.record import Record, check_usable, read_record, require_record
+from distcat.storage.record import Record, check_usable, is_study, read_record, require_record
 from distcat.storage.urls import absolute, redact
+
+REPLACING = "If a source has moved or is gone for good, name all the present ones and add --replace-sources."
 
 
 @dataclass(frozen=True)
@@ -27,18 +29,31 @@ class Request:
         return Settings.model_validate(self.record.settings)
 
 
-def request_run(folder: Folder, sources: Sequence[str], preset: str | None, *changes: Mapping[str, Any]) -> Request:
+def request_run(
+    folder: Folder,
+    sources: Sequence[str],
+    preset: str | None,
+    *changes: Mapping[str, Any],
+    replace_sources: bool = False,
+) -> Request:
     record, given = read_record(folder), _by_stored_name(sources)
     check_usable(folder)
+    if is_study(folder):
+        raise UsageError(f"{folder} holds a study. Resume it by its `distcat study` command, or give -o a new folder.")
+    if replace_sources and not given:
+        raise UsageError("--replace-sources needs every source that the run is to have. Name them.")
     settings = resolve(preset, *changes, earlier=record.settings if record else None).model_dump(mode="json")
     if record is None:
         if not given:
             raise UsageError(f"{folder} holds no run to resume. Name the images: `distcat run SOURCE -o {folder}`.")
         return _request(folder, Record(list(given), settings), given)
+    if replace_sources:
+        record = replace(record, sources=list(given), added=[], redacted=[], adding=False)
     if given and not set(record.sources) <= given.keys() <= {*record.sources, *record.added}:
         raise UsageError(
             f"{folder} holds a run of other sources ({', '.join(record.sources)}). "
-            f"Give -o a new folder, or bring more images into this run with `distcat add {folder} SOURCE`."
+            f"Give -o a new folder, or bring more images into this run with `distcat add {folder} SOURCE`. "
+            f"{REPLACING}"
         )
     return _request(
         folder, replace(record, settings=settings, adding=record.adding and settings == record.settings), given

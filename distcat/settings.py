@@ -41,7 +41,9 @@ class FeatureSettings(Section):
         return self.kind == "keypoints" and self.descriptor in ("brief", "orb", "freak")
 
     @model_validator(mode="after")
-    def _whole_patches(self) -> Self:
+    def _workable(self) -> Self:
+        if self.kind == "dinov2" and (self.detectors, self.descriptor) != (("sift",), "rootsift"):
+            raise ValueError("DINOv2 has no detector or descriptor to choose: use --preset classic")
         if self.kind == "dinov2" and self.side % 14:
             raise ValueError(f"DINOv2 reads 14-pixel patches: use a side such as {self.side // 14 * 14}")
         return self

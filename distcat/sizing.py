@@ -1,6 +1,7 @@
 """What a job will take, from the costs of a sample of its files, and the refusal of one that cannot fit."""
 
 import math
+import os
 import shutil
 import time
 import warnings
@@ -175,7 +176,8 @@ def _driver_memory(settings: Settings, files: int, images: float) -> int:
 def _free_space(folder: Folder) -> float:
     if not folder.is_local:
         return math.inf
-    return shutil.disk_usage(next(path for path in Path(folder.url, "store").parents if path.exists())).free
+    usage = shutil.disk_usage(next(path for path in Path(folder.url, "store").parents if os.path.exists(path)))  # noqa: PTH110 (Path's raises without permission)
+    return usage.free if usage.total else math.inf  # Some mounts, such as those of buckets, tell no size.
 
 
 def _memory_limit() -> int:

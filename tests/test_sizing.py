@@ -51,7 +51,7 @@ def test_a_learned_preset_is_estimated(client, archive, tiny_model, tmp_path):
 
 
 def free_space(monkeypatch, free):
-    monkeypatch.setattr(shutil, "disk_usage", lambda path: types.SimpleNamespace(free=free))
+    monkeypatch.setattr(shutil, "disk_usage", lambda path: types.SimpleNamespace(free=free, total=10**9))
 
 
 def test_a_job_too_large_for_the_disk_is_refused_before_it_writes(estimate, sort, archive, tmp_path, monkeypatch):

@@ -37,7 +37,7 @@ def edit(result: Result, edits: Edits, note: Callable[[str], None]) -> None:
         unchanged = record.result and record.result["keys"] == result.keys and read_rounds(folder) == before.rounds
         if unchanged:
             if after is before:
-                note("These edits are in the run already.")
+                note(_nothing_new(before, file))
             else:
                 write_rounds(folder, after.rounds)
             publish_categories(after, file_similarity(result), note)
@@ -49,11 +49,10 @@ def edit(result: Result, edits: Edits, note: Callable[[str], None]) -> None:
 
 def _with_file(before: Edited, file: EditsFile, note: Callable[[str], None]) -> Edited:
     """The run with the file's edits: `before` itself, where they add nothing."""
-    result, rounds, given = before.result, before.rounds, digest(file.model_dump(mode="json"))
-    cut = result.graph.founders.output("cut", result.settings).key
+    result, rounds = before.result, before.rounds
+    given, cut = _keys(result, file)
     if file.report is None:
-        # After a new cut, the numbers in a file that was applied earlier stand for other categories.
-        if any(edits.file == given and (edits.cut != cut or edits is rounds[-1]) for edits in rounds):
+        if _of_an_earlier_cut(before, file) or (rounds and rounds[-1].file == given):
             return before
         file = _in_current_numbers(before, file)
     report = file.report or before.report
@@ -89,6 +88,21 @@ def _with_file(before: Edited, file: EditsFile, note: Callable[[str], None]) -> 
         return before
     new.replaced = sorted({*new.replaced, *before.names.values()} - set(after.names.values()))
     return after
+
+
+def _nothing_new(run: Edited, file: EditsFile) -> str:
+    again = f' To apply their numbers to the present categories, add "report": "{run.report}" to the file.'
+    return "These edits are in the run already." + (again if _of_an_earlier_cut(run, file) else "")
+
+
+def _of_an_earlier_cut(run: Edited, file: EditsFile) -> bool:
+    """After a new cut, the numbers in a hand-written file that was applied earlier stand for other categories."""
+    given, cut = _keys(run.result, file)
+    return file.report is None and any(edits.file == given and edits.cut != cut for edits in run.rounds)
+
+
+def _keys(result: Result, file: EditsFile) -> tuple[str, str]:
+    return digest(file.model_dump(mode="json")), result.graph.founders.output("cut", result.settings).key
 
 
 def _in_current_numbers(run: Edited, file: EditsFile) -> EditsFile:

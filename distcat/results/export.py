@@ -133,7 +133,7 @@ def _claim(folder: Folder, run: Folder) -> None:
     record = require_record(run)
     if any(f"{_real(source)}/".startswith(f"{_real(str(folder))}/") for source in record.sources + record.added):
         raise UsageError(f"{folder} is, or holds, a source of the run. Export to a new folder, such as one inside it.")
-    if names := set(folder.names()) - {".DS_Store", "Thumbs.db", "desktop.ini"}:
+    if names := folder.contents():
         raise UsageError(
             f"{folder} holds other files (such as {max(names)}), and is not an export of this run. "
             "Export to a new or empty folder."

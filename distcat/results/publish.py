@@ -26,7 +26,10 @@ def publish(result: Result, note: Callable[[str], None]) -> pd.DataFrame:
     sparse.save_npz(buffer := io.BytesIO(), similarity, compressed=False)
     result.store.folder.write("similarity.npz", buffer.getvalue())
     del buffer
-    return publish_categories(Edited(result), similarity, note)
+    run = Edited(result)
+    if (cut := result.files["category"][run.images.index].nunique()) != len(run.numbers):
+        note(f"Your merges and moves turn the cut's {cut:,} categories into {len(run.numbers):,}.")
+    return publish_categories(run, similarity, note)
 
 
 def publish_categories(run: Edited, similarity: sparse.csr_array, note: Callable[[str], None]) -> pd.DataFrame:

@@ -43,7 +43,9 @@ class Categories:
 def check_cut(settings: Settings, images: int, what: str) -> None:
     """Refuse a cut that so many images cannot have."""
     if isinstance(k := settings.cut.k, int) and k > max(images, 1):
-        raise UsageError(f"Cannot make {k:,} categories from {images:,} {what}. Give a smaller -k, or -k auto.")
+        raise UsageError(
+            f"Cannot make {k:,} categories from {images:,} {what}. Make -k (the setting cut.k) smaller, or auto."
+        )
     if not settings.cut.on_graph:
         whole = _WHOLE_VECTOR if settings.features.kind == "dinov2" else 0
         check_size(images, settings.codebook.words + whole, settings.cut.method)

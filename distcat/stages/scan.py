@@ -20,8 +20,11 @@ from distcat.storage.urls import redact
 _PROBES = 8  # Files that each worker must be able to open, spread over the listing.
 
 
-def list_files(job: Job, sources: Sequence[str]) -> pd.DataFrame:
-    """Every file in the sources. Writes nothing, and raises where a source is missing or there is no image at all."""
+def list_files(job: Job, sources: Sequence[str], *, new_images: bool = False) -> pd.DataFrame:
+    """Every file in the sources. Writes nothing, and raises where a source is missing or there is no image at all.
+
+    With `new_images`, it raises too where there are new files and none of them is an image.
+    """
 
     def spread(function: Callable, items: list) -> list:
         job.progress.count(len(items), "archives")
@@ -33,9 +36,11 @@ def list_files(job: Job, sources: Sequence[str]) -> pd.DataFrame:
         manifest = None
     known = None if manifest is None else manifest[~manifest["removed"]]
     listing = list_sources(sources, spread=spread, known=known, exclude=job.store.folder.url)
-    if not _has_an_image(listing):
+    new = listing[~listing["path"].isin(known["path"])] if new_images and known is not None else listing[:0]
+    files, where = (new, "new files") if len(new) else (listing, f"files in {', '.join(map(redact, sources))}")
+    if not _has_an_image(files):
         raise UsageError(
-            f"None of the {len(listing):,} files in {', '.join(map(redact, sources))} is an image that can be read. "
+            f"None of the {len(files):,} {where} is an image that can be read. "
             "Give a folder, archive or list of JPEG, PNG, WebP, TIFF, GIF, BMP, PNM, JPEG 2000, AVIF or HEIC files."
         )
     return listing

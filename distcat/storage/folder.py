@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 
 from fsspec.implementations.local import LocalFileSystem
 
-from distcat.errors import DistcatError
+from distcat.errors import DistcatError, UsageError
 from distcat.storage.retries import patiently
 from distcat.storage.urls import filesystem, redact
 
@@ -43,6 +43,12 @@ class Folder:
             paths = patiently(self._fs.ls, self._path(name), detail=False)
             return [posixpath.basename(path.rstrip("/")) for path in paths if path != f"{self._path(name)}/"]
         return []
+
+    def contents(self) -> set[str]:
+        """What this folder holds, but for a file manager's own files. Refuses a place that is a file."""
+        if self._root.strip("/") and patiently(self._fs.isfile, self._path("")):
+            raise UsageError(f"{self} is a file, and a folder is needed. Give another name.")
+        return set(self.names()) - {".DS_Store", "Thumbs.db", "desktop.ini"}
 
     def write(self, name: str, data: bytes) -> None:
         with self._writing(name) as path:

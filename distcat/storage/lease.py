@@ -17,7 +17,7 @@ import psutil
 
 from distcat.errors import DistcatError, UsageError
 from distcat.storage.folder import Folder
-from distcat.storage.record import mark, read_record
+from distcat.storage.record import is_study, mark, read_record
 from distcat.storage.urls import redact
 
 RENEW_SECONDS = 1.0
@@ -130,7 +130,7 @@ def read_status(folder: Folder) -> dict[str, Any]:
     shown = {name: (status or {}).get(name) for name in ("error", "stage", "done", "total", "unit", "seconds_left")}
     if state != "running":
         shown["seconds_left"] = None
-    return {"state": state, **shown, "result": result["summary"] if result else None}
+    return {"state": state, **shown, "result": result["summary"] if result else None, "study": is_study(folder)}
 
 
 def cancel(folder: Folder) -> bool:

@@ -128,7 +128,7 @@ def _read_parquet(url: str, data: bytes) -> tuple[_Line, list[_Line]]:
 
 
 def _split(url: str, text: str, separator: str) -> Iterator[_Line]:
-    stream = io.StringIO(text, newline=None)
+    stream = io.StringIO(text, newline="")
     if not separator:
         for number, line in enumerate(map(str.strip, stream), 1):
             is_quoted = len(line) > 1 and line[0] == line[-1] and line[0] in "\"'"

@@ -10,6 +10,7 @@ from distcat.storage.folder import Folder
 FORMAT = 1
 MARKER = ".distcat"  # A folder that holds this file is distcat's own, and is never scanned for images.
 _RUN_MARK = b"A distcat run. distcat does not scan a folder that holds this file.\n"
+_STUDY = "store/study"
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,14 @@ def mark(folder: Folder) -> None:
 def is_run(folder: Folder) -> bool:
     """A copy of a run made with `cp run/*` has lost its marker, and is a run all the same."""
     return folder.read(MARKER) == _RUN_MARK or folder.exists("store/manifest")
+
+
+def mark_study(folder: Folder) -> None:
+    folder.write(_STUDY, b"")
+
+
+def is_study(folder: Folder) -> bool:
+    return folder.exists(_STUDY)
 
 
 def read_record(folder: Folder) -> Record | None:
@@ -68,7 +77,7 @@ def write_record(folder: Folder, record: Record) -> None:
 
 def check_usable(folder: Folder) -> None:
     """Refuse a folder that holds anything but a run."""
-    names = set(folder.names()) - {".DS_Store", "Thumbs.db", "desktop.ini", MARKER}
+    names = folder.contents() - {MARKER}
     if names and not is_run(folder):
         raise UsageError(
             f"{folder} holds other files (such as {min(names)}), and distcat writes only into a folder of its own. "

@@ -12,7 +12,7 @@ from distcat.storage import archives
 from distcat.storage.lists import is_list, read_paths
 from distcat.storage.reading import can_read
 from distcat.storage.retries import describe, patiently
-from distcat.storage.urls import absolute, escape, unescape
+from distcat.storage.urls import absolute, escape, redact, unescape
 from distcat.storage.walking import (
     MARKER,
     MISSING,
@@ -26,7 +26,7 @@ from distcat.storage.walking import (
     unlistable,
 )
 
-__all__ = ["COLUMNS", "MARKER", "list_sources"]
+__all__ = ["COLUMNS", "MARKER", "SourceGone", "list_sources"]
 
 COLUMNS = {
     "path": str,
@@ -41,6 +41,17 @@ COLUMNS = {
     "problem": str,
 }
 _BATCH = 50_000  # rows held as Python objects
+
+
+class SourceGone(UsageError):
+    """A source is missing or empty."""
+
+    def __init__(self, source: str, message: str) -> None:
+        super().__init__(redact(source), message)
+        self.source, self._message = redact(source), message
+
+    def __str__(self) -> str:
+        return self._message
 
 
 def list_sources(
@@ -74,9 +85,9 @@ def _take(source: str, walker: Walker, listing: "_Listing", exclude: str) -> Non
     elif kind:
         locations = [source]
     elif not is_pattern(source):
-        raise UsageError(f"{shown(source)} does not exist. Check the spelling, and that its drive is mounted.")
+        raise SourceGone(source, f"{shown(source)} does not exist. Check the spelling, and that its drive is mounted.")
     elif not (locations := expand(source, exclude, listing.held_files)):
-        raise UsageError(f"Nothing matches {shown(source)}. Check the pattern, and that its drive is mounted.")
+        raise SourceGone(source, f"Nothing matches {shown(source)}. Check the pattern, and that its drive is mounted.")
     members = [archives.split_member(location) for location in locations]
     listed = kind == "file" and locations != [source]
     walker.take([place for place, found in zip(locations, members, strict=True) if not found], listed=listed)
@@ -98,9 +109,10 @@ def _check(source: str, tally: Tally, listing: "_Listing") -> None:
             "their drive is mounted. Relative paths in a list start from the list's own folder."
         )
     if not tally.readable:
-        raise UsageError(
+        raise SourceGone(
+            source,
             f"{shown(source)} holds no files that can be listed. Check the path and its permissions, and that its "
-            "drive is mounted."
+            "drive is mounted.",
         )
 
 

@@ -1,5 +1,7 @@
 """Which files each repeat of a study works on."""
 
+import os
+import posixpath
 import zlib
 
 import numpy as np
@@ -7,28 +9,39 @@ import pandas as pd
 
 from distcat.errors import UsageError
 from distcat.features.decoding import IMAGE_SUFFIXES
-from distcat.results.evaluate import folder_of
-from distcat.storage.urls import escape, redact
+from distcat.storage.urls import redact
 from distcat.study.plan import Draw
 
 Classes = dict[str, np.ndarray]  # Each class's name and paths, both in order.
 
 
 def named_as_images(listing: pd.DataFrame) -> pd.DataFrame:
-    return listing[listing["path"].str.lower().str.endswith(tuple(IMAGE_SUFFIXES))].sort_values("path")
+    """Leaves out hidden files. `place` is the path from the folder that holds them all, through any archive."""
+    places = listing["path"].str.replace(r"(?s)^(?:zip|tar)://(.*?)::(.*)", r"\2/\1", regex=True)
+    places = places.str.replace(r"^\w+://", "", regex=True).str.lstrip("/")
+    images = listing.assign(place=places)[places.str.lower().str.endswith(tuple(IMAGE_SUFFIXES))]
+    top = os.path.commonprefix(images["place"].tolist()).rfind("/") + 1  # noqa: RUF071
+    images = images.assign(place=images["place"].str[top:])
+    return images[~images["place"].str.contains(r"(?:^|/)(?:\.|__MACOSX/)")].sort_values("place")
 
 
 def find_classes(listing: pd.DataFrame, source: str) -> Classes:
-    """An image's folder is its class. Images that lie beside the class folders have none."""
-    paths, top = named_as_images(listing)["path"], escape(redact(source)).rstrip("/")
-    paths = paths[paths.map(lambda path: path.rpartition("/")[0] != top).astype(bool)]
-    classes = {str(name): members.to_numpy() for name, members in paths.groupby(paths.map(folder_of))}
-    if len(classes) < 2:
+    """An image's folder is its class, so train/cat and test/cat are one. An image beside the class folders has none."""
+    images = named_as_images(listing)
+    folders = images["place"].map(posixpath.dirname)
+    folders = folders[folders != ""]
+    # A level that divides nothing, as in cat/images and dog/images, names no classes.
+    while len(folders) and (above := folders.map(posixpath.dirname)).ne("").all():
+        if above.nunique() < folders.nunique():
+            break
+        folders = above
+    members = images["path"][folders.index].groupby(folders.map(posixpath.basename))
+    if members.ngroups < 2:
         raise UsageError(
-            f"A study needs two classes or more, and {redact(source)} has {len(classes)}. "
+            f"A study needs two classes or more, and {redact(source)} has fewer. "
             "Give --images a folder with a subfolder of images for each class."
         )
-    return classes
+    return {str(name): paths.to_numpy() for name, paths in members}
 
 
 def fitted(draw: Draw, classes: Classes) -> Draw:

@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from importlib.util import find_spec
+from textwrap import shorten
 from uuid import uuid4
 
 import pandas as pd
@@ -21,7 +22,7 @@ from distcat.storage.folder import Folder
 from distcat.storage.lease import Cancelled, Lease
 from distcat.storage.manifest import LostManifest, read_manifest
 from distcat.storage.outputs import Store
-from distcat.storage.record import check_usable, read_record
+from distcat.storage.record import check_usable, mark_study, read_record
 from distcat.study import randomise
 from distcat.study.draws import find_classes
 from distcat.study.plan import Plan, described
@@ -48,8 +49,10 @@ def drive_study(plan: Plan, folder: Folder, cluster: Cluster, progress: Progress
                 classes = find_classes(listing, plan.images)
                 trials = make_trials(plan, classes)
                 lease.acquire()
+                mark_study(folder)
+            progress.note(f"{len(classes):,} classes: {shorten(', '.join(classes), 200)}")
             if left_out := len(listing) - sum(map(len, classes.values())):
-                progress.note(f"Left out {left_out:,} files that are not named as images, or lie in no class folder.")
+                progress.note(f"Left out {left_out:,} files that are hidden, not named as images, or in no class.")
             if plan.backgrounds:
                 listing, trials = _randomised(job, listing, trials, plan.backgrounds)
             outcomes = _run(job, listing, trials)

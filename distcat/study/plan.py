@@ -78,6 +78,8 @@ class Point:
     k_is_classes: bool
 
     def has(self, changes: Changes) -> bool:
+        if changes.get("cut.k") == "classes":
+            return self.k_is_classes and self.has(changes | {"cut.k": "auto"})
         try:
             settings, draw = _resolved(None, self.draw.model_dump() | changes, self.settings.model_dump())
         except UsageError:  # The changes cannot be had together with this point's other settings.
@@ -100,7 +102,7 @@ class Plan:
 
 
 def read_plan(file: str | Path, options: Mapping[str, Any], changes: Mapping[str, Any]) -> Plan:
-    """`options` replace entries of the header. `changes` set a value at every point, or give an axis other values."""
+    """`options` replace entries of the header. `changes` set a value at every point, or give an axis its values."""
     content = read_toml(file)
     own = {name: content.pop(name) for name in Header.model_fields if name in content}
     given = {name: value for name, value in options.items() if value is not None}
@@ -133,7 +135,7 @@ def _changes(table: Mapping[str, Any]) -> Changes:
 
 def _points(header: Header, base: Changes, changes: Changes) -> list[Point]:
     axes = _changes(header.grid)
-    for key in axes.keys() & changes.keys():
+    for key in [key for key, value in changes.items() if key in axes or _is_several(key, value)]:
         axes[key] = changes.pop(key)
     for key, values in axes.items():
         axes[key] = values.split(",") if isinstance(values, str) else values if isinstance(values, list) else [values]
@@ -146,12 +148,19 @@ def _points(header: Header, base: Changes, changes: Changes) -> list[Point]:
         )
     points = []
     for name, case in _named(header.cases).items():
-        if both := case.keys() & axes.keys():
-            raise UsageError(f"{min(both)} is set by both the grid and the case {name!r}. Take it out of one.")
+        if both := case.keys() & {*axes, *changes}:
+            other = "the grid" if min(both) in axes else "--set"
+            raise UsageError(f"{min(both)} is set by both {other} and the case {name!r}. Take it out of one.")
         for values in product(*axes.values()):
             varied = dict(zip(axes, values, strict=True))
             points.append(_point(header.preset, base | case | varied | changes, name, varied))
     return points
+
+
+def _is_several(key: str, value: object) -> bool:
+    """One value of the detectors is a list too, and a model's folder may have a comma in its name."""
+    listed = isinstance(value, list) or (isinstance(value, str) and "," in value)
+    return listed and key not in ("features.detectors", "features.model")
 
 
 def _named(cases: tuple[dict[str, Any], ...]) -> dict[str, Changes]:

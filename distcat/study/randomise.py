@@ -26,6 +26,7 @@ SIDE = 400  # of the square background, in pixels
 DIAGONALS = 0.7, 1.0  # The picture's diagonal, in sides: at any angle it fits whole.
 _FOLDER = "randomised"
 _IMAGES_PER_TASK = 64
+_BACKGROUNDS = 1000  # at the most, since every task carries their list
 
 Row = dict[str, Any]
 
@@ -35,16 +36,17 @@ def randomise(job: Job, listing: pd.DataFrame, paths: Collection[str], source: s
     backgrounds = named_as_images(list_files(job, [source]))
     if backgrounds.empty:
         raise UsageError(f"No file in {redact(source)} is named as an image. Give --backgrounds a folder of pictures.")
+    backgrounds = backgrounds.iloc[:: math.ceil(len(backgrounds) / _BACKGROUNDS)]
     identity, folder = ["path", "size", "stamp"], job.store.folder
     key, scenery = digest(backgrounds[identity].to_numpy().tolist()), backgrounds.to_dict("records")
     files = listing[listing["path"].isin(paths)].to_dict("records")
     named = {f"{digest(key, [file[column] for column in identity])}.jpg": file for file in files}
     done = set(folder.names(_FOLDER))
-    todo = [(name, file, scenery[int(name[:8], 16) % len(scenery)]) for name, file in named.items() if name not in done]
+    todo = [(name, file) for name, file in named.items() if name not in done]
     with job.progress.stage("randomise"):
         job.progress.count(len(named), "images", done=len(named) - len(todo))
         batches = (todo[start : start + _IMAGES_PER_TASK] for start in range(0, len(todo), _IMAGES_PER_TASK))
-        job.cluster.run("randomise", (Task(partial(_write, folder, batch), len(batch)) for batch in batches))
+        job.cluster.run("randomise", (Task(partial(_write, folder, scenery, batch), len(batch)) for batch in batches))
     return {file["path"]: f"{escape(redact(location(folder)))}/{name}" for name, file in named.items()}
 
 
@@ -62,19 +64,23 @@ def composite(picture: Image.Image, background: Image.Image, rng: np.random.Gene
     return canvas
 
 
-def _write(folder: Folder, batch: list[tuple[str, Row, Row]]) -> None:
-    originals = read_files([file for _, file, _ in batch], looks_like_image)
-    scenes = read_files([scene for _, _, scene in batch], looks_like_image)
-    for (name, file, scene), data, behind in zip(batch, originals, scenes, strict=True):
+def _write(folder: Folder, scenery: list[Row], batch: list[tuple[str, Row]]) -> None:
+    """A picture's content decides its background and its place, so that a copy of the folders gives the same."""
+    for (name, file), data in zip(batch, read_files([file for _, file in batch], looks_like_image), strict=True):
         if isinstance(data, Unreadable) and data.passing:
             raise DistcatError(f"Cannot read {file['path']}: {data.reason}. Run the same command again to resume.")
-        if (background := _picture(behind)) is None:
-            raise DistcatError(f"The background {scene['path']} cannot be read as an image. Take it out of its folder.")
         buffer = io.BytesIO()  # Left empty for a broken image, which then fails as it would without randomising.
         if isinstance(data, bytes) and (picture := _picture(data)):
             rng = np.random.default_rng(int(content_hash(data), 16))
-            composite(picture, background, rng).save(buffer, "JPEG", quality=90)
+            composite(picture, _background(scenery[rng.integers(len(scenery))]), rng).save(buffer, "JPEG", quality=90)
         folder.write(f"{_FOLDER}/{name}", buffer.getvalue())
+
+
+def _background(file: Row) -> Image.Image:
+    (data,) = read_files([file], looks_like_image)
+    if (picture := _picture(data)) is None:
+        raise DistcatError(f"The background {file['path']} cannot be read as an image. Take it out of its folder.")
+    return picture
 
 
 def _picture(data: bytes | Unreadable) -> Image.Image | None:

@@ -9,6 +9,7 @@ from urllib.parse import quote
 
 import pandas as pd
 
+from distcat.storage.urls import redact
 from distcat.study.plan import Measure, Plan, Point, Published
 from distcat.study.trials import Outcome
 
@@ -51,7 +52,7 @@ class Results:
     @cached_property
     def published(self) -> list[list[Published]]:
         """For each point: the figures for the set that the images' folder is named after, or else for every set."""
-        name = _plain(PurePosixPath(self.plan.images).name)
+        name = _plain(PurePosixPath(redact(self.plan.images)).name)
         entries = [entry for entry in self.plan.published if _plain(entry.set) == name] or self.plan.published
         return [[entry for entry in entries if point.has(entry.where)] for point in self.points]
 
@@ -93,7 +94,7 @@ class Results:
         header, repeats = self.plan.header, self.plan.header.repeats
         counted = f"Means ± one standard deviation over {repeats} repeats" if repeats > 1 else "One repeat"
         folders = [
-            PurePosixPath(folder.partition("?")[0]).name
+            PurePosixPath(redact(folder).partition("?")[0]).name
             for folder in (self.plan.images, self.plan.backgrounds)
             if folder
         ]

@@ -47,7 +47,9 @@ def make_trials(plan: Plan, classes: Classes) -> list[Trial]:
     trials = []
     for repeat in range(plan.header.repeats):
         for number, point in enumerate(points.values()):
-            settings = _without_idle_matching(point.settings_for(fitted(point.draw, classes).classes or 0, repeat))
+            settings = point.settings_for(fitted(point.draw, classes).classes or 0, repeat)
+            if not any(key.startswith("match.") for key in point.label):
+                settings = _without_idle_matching(settings)
             if (key := (point.draw, settings.seed)) not in draws:
                 draws[key] = drawn(classes, *key)
             check_cut(settings, len(draws[key]), "drawn images")

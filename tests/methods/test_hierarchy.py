@@ -2,12 +2,14 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.sparse import csr_array
 from sklearn.metrics import adjusted_rand_score, roc_auc_score
 
 from distcat.methods.confidence import confidence, outlier_scores
 from distcat.methods.cuts import normalised_cuts
 from distcat.methods.graph import Matches, similarity_matrix
-from distcat.methods.hierarchy import build_hierarchy, levels, split
+from distcat.methods.hierarchy import SAME_CATEGORY, build_hierarchy, levels, split
+from distcat.methods.merging import merge_pieces
 from distcat.methods.neighbours import nearest
 from distcat.methods.placement import place
 from distcat.settings import CutSettings
@@ -117,3 +119,11 @@ def test_enough_alike_images_start_a_category_and_a_few_do_not():
     assert adjusted_rand_score(truth[:-2], placed[:-2]) == 1
     assert set(placed) == {0, 1, 2, 3}
     assert (placed[:10] == truth[:10]).all()
+
+
+@pytest.mark.parametrize("spread", [0.001, 0.1])
+def test_tight_groups_that_lie_far_apart_are_not_one_category_for_a_stray_tie(spread):
+    sizes = np.array([20, 20])
+    sums = (np.eye(2) * (1 - spread / 2) ** 0.5 * sizes).astype(np.float32)
+    _, evidence = merge_pieces(csr_array([[0, 0.2], [0.2, 0]]), sizes, sums)
+    assert evidence < SAME_CATEGORY

@@ -109,3 +109,8 @@ def test_whatever_a_csv_writer_wrote_is_read_back(tmp_path, labels, separator):
     with (tmp_path / "labels.csv").open("w", newline="", encoding="utf-8") as file:
         csv.writer(file, delimiter=separator).writerows([("path", "label"), *labels.items()])
     assert read_labels(str(tmp_path / "labels.csv")) == {f"{tmp_path}/{name}": label for name, label in labels.items()}
+
+
+def test_a_quoted_carriage_return_stays_part_of_a_name(tmp_path):
+    (tmp_path / "labels.csv").write_bytes(b'path,label\r\n"a\rb.jpg",cat\r\n')
+    assert read_labels(str(tmp_path / "labels.csv")) == {f"{tmp_path}/a\rb.jpg": "cat"}

@@ -42,3 +42,19 @@ def test_a_randomised_picture_lies_whole_on_its_background(width, height, seed):
     diagonal = np.sqrt(red * (width / height + height / width)) / SIDE
     assert 0.97 * DIAGONALS[0] < diagonal < 1.03 * DIAGONALS[1]
     assert red + blue == pytest.approx(SIDE**2, rel=0.01)
+
+
+@pytest.mark.parametrize(
+    "pattern",
+    [
+        "/.home/s/{}/images/1.jpg",
+        "s3://bucket/{}/1.jpg",
+        "tar://top/{}/1.jpg::file:///a.tar",
+        "zip://{}/1.png::s3://b/a.zip",
+    ],
+)
+def test_classes_are_found_in_archives_buckets_and_deeper_folders(pattern):
+    paths = [pattern.format(name) for name in ("cat", "dog")]
+    hidden = [paths[0].replace("1.", name) for name in ("._1.", ".ipynb_checkpoints/1.", "__MACOSX/1.")]
+    found = find_classes(pd.DataFrame({"path": hidden + paths}), "source")
+    assert {name: list(members) for name, members in found.items()} == {"cat": paths[:1], "dog": paths[1:]}

@@ -10,6 +10,8 @@ from typer.testing import CliRunner
 
 import distcat
 from distcat.cli import app
+from distcat.study.plan import read_plan
+from distcat.study.summary import Results
 from tests.archives import QUICK, snapshot
 
 GRID = """
@@ -105,6 +107,7 @@ def test_a_trial_scores_as_a_run_does_with_copies_and_broken_images(study, sort,
 def test_randomised_images_keep_their_classes_and_are_written_once(study, photos, tmp_path, no_plots):
     (tmp_path / "skies").mkdir()
     Image.new("RGB", (64, 48), "skyblue").save(tmp_path / "skies/clear.png")
+    Image.new("RGB", (64, 48), "grey").save(tmp_path / "skies/dull.png")
     (photos / "coins/broken.jpg").write_bytes(b"\xff\xd8\xff")
     (row,) = study('backgrounds = "skies"', tmp_path, photos).table.to_dict("records")
     assert (row["images"], row["failed"]) == (25, 1)
@@ -113,6 +116,11 @@ def test_randomised_images_keep_their_classes_and_are_written_once(study, photos
     assert len(before) == 25
     assert study('backgrounds = "skies"', tmp_path, photos).table.to_dict("records") == [row]
     assert snapshot(tmp_path / "out/randomised") == before
+
+    elsewhere = tmp_path / "elsewhere"
+    shutil.copytree(tmp_path / "skies", elsewhere / "skies")
+    study('backgrounds = "skies"', elsewhere, shutil.copytree(photos, elsewhere / "photos"))
+    assert {path.read_bytes() for path in (elsewhere / "out/randomised").iterdir()} == set(map(Path.read_bytes, before))
 
 
 @pytest.mark.parametrize(
@@ -147,3 +155,29 @@ def test_the_command_takes_images_repeats_and_axes(grid, archive, client, tmp_pa
     assert f"| 256 | 18 | {done.table['accuracy'][0]:.3f} |" in result.stdout
     assert pd.read_csv(tmp_path / "out/words.csv")["codebook.words"].tolist() == [256, 16]
     assert Image.open(tmp_path / "out/words.png").format == "PNG"
+
+
+def test_a_study_of_an_archive_is_told_from_a_run(study, sort, archive, tmp_path, no_plots):
+    packed = shutil.make_archive(tmp_path / "packed", "gztar", archive)
+    table = study("per_class = 4", tmp_path, packed, settings=QUICK | {"codebook.words": "16,32"}).table
+    assert table[["codebook.words", "classes", "images"]].to_numpy().tolist() == [[16, 3, 12], [32, 3, 12]]
+    assert "the study's tables" in CliRunner().invoke(app, ["status", str(tmp_path / "out")]).stdout
+    with pytest.raises(distcat.UsageError, match="holds a study"):
+        sort(archive, tmp_path / "out")
+
+
+def test_a_change_may_not_falsify_the_name_of_a_case(study, tmp_path):
+    with pytest.raises(distcat.UsageError, match="both --set and the case 'Means'"):
+        study('cases = [{ name = "Means", cut.method = "kmeans" }]', tmp_path, settings={"cut.method": "ncut"})
+
+
+def test_a_figure_published_for_the_known_k_stands_beside_that_alone(study, tmp_path, no_plots):
+    text = 'per_class = 3\ngrid.k = ["classes", "silhouette"]\npublished = [{ k = "classes", nmi = 0.123 }]'
+    assert ["0.123" in line for line in study(text, tmp_path).summary.splitlines()[2:]] == [True, False]
+
+
+def test_a_summary_keeps_no_secret_of_a_url(grid):
+    plan = read_plan(grid[1] / "job.toml", {"images": "s3://key:hush@classes", "preset": "classic"}, {})
+    results = Results(plan, [])
+    vars(results).update(table=grid[0].table, points=plan.points)
+    assert b"on classes." in results.page([])

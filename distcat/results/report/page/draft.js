@@ -66,7 +66,7 @@ function offerEarlierDrafts(storage) {
       continue;
     }
     const dismiss = () => { storage.removeItem(key); box.remove(); };
-    const box = notice(`An earlier version of this report has ${counted(edits.length, "edit")} that you did not save. `,
+    const box = notice("An earlier version of this report has edits that you did not save. ",
       button("Save them", () => { download(file); dismiss(); }), " ", button("Discard them", dismiss));
   }
 }
