@@ -59,6 +59,7 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
     parser.add_argument("--one-draw", action="store_true", help="keep the first draw, and so extract once")
     parser.add_argument("--parts", action="store_true", help="also run the first seed without each part")
+    parser.add_argument("--set", action="append", default=[], help="change a setting, as for `distcat run`")
     asked, rows = parser.parse_args(), []
     for name in asked.sets:
         with tempfile.TemporaryDirectory() as scratch:
@@ -68,7 +69,8 @@ def main() -> None:
                 if set(pairs) != drawn:
                     drawn, folder = set(pairs), Path(scratch, str(seed))
                     images, labels = disguise(pairs, folder)
-                options, k = ["--preset", asked.preset, "--set", f"seed={seed}"], len({c for _, c in pairs} - {"stray"})
+                options = ["--preset", asked.preset, *(f"--set={change}" for change in [f"seed={seed}", *asked.set])]
+                k = len({label for _, label in pairs} - {"stray"})
                 row = measure(images, labels, folder / "run", options, k, asked.parts and seed == asked.seeds[0])
                 rows.append({"set": name, **row})
                 print(name, seed, {key: round(value, 4) for key, value in row.items()}, flush=True)

@@ -34,6 +34,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "features.model": "facebook/dinov2-base",
         "features.side": 224,
         "features.max_features": 96,
+        "features.late_patches": 256,
         "match.iterations": 400,
         "match.matches": 3,
         "match.tolerance": 0.05,

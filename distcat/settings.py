@@ -10,6 +10,8 @@ Weighting = Literal["none", "l1", "l2", "sbin", "tfidf", "tfidf2", "tfnorm", "tf
 Distance = Literal["euclidean", "cosine", "correlation", "hamming"]
 CutMethod = Literal["hierarchy", "ncut", "kmeans", "birch", "dbscan", "agglomerative", "agglomerative_distance"]
 
+PATCH = 14  # pixels along the side of a DINOv2 patch
+
 
 def _split_names(value: object) -> object:
     return value.replace("+", ",").replace(",", " ").split() if isinstance(value, str) else value
@@ -27,6 +29,9 @@ class FeatureSettings(Section):
         default=154, ge=28, le=2048, description="Pixels: DINOv2's square, or the longer side for keypoints"
     )
     max_features: int = Field(default=64, ge=2, le=4096, description="The most patches or keypoints kept for an image")
+    late_patches: int = Field(
+        default=69, ge=1, description="Patches, nearest the centre, that go on through the network's second half"
+    )
     model: str = Field(default="facebook/dinov2-small", description="DINOv2 weights: a Hugging Face name or a folder")
     precision: Literal["int8", "float32"] = Field(default="int8", description="DINOv2's arithmetic")
     dimensions: int = Field(default=128, ge=8, le=384, description="Length that patch tokens are projected to")
@@ -44,8 +49,8 @@ class FeatureSettings(Section):
     def _workable(self) -> Self:
         if self.kind == "dinov2" and (self.detectors, self.descriptor) != (("sift",), "rootsift"):
             raise ValueError("DINOv2 has no detector or descriptor to choose: use --preset classic")
-        if self.kind == "dinov2" and self.side % 14:
-            raise ValueError(f"DINOv2 reads 14-pixel patches: use a side such as {self.side // 14 * 14}")
+        if self.kind == "dinov2" and self.side % PATCH:
+            raise ValueError(f"DINOv2 reads {PATCH}-pixel patches: use a side such as {self.side // PATCH * PATCH}")
         return self
 
 

@@ -33,7 +33,12 @@ _LOCAL_CONFIG = {
 def local_client(workers: int | None) -> Iterator[Client]:
     """One single-threaded worker for each core, as far as memory allows."""
     workers = workers or max(1, min(CPU_COUNT, int(MEMORY_LIMIT // _WORKER_BYTES)))
-    with _shielded_caller(), dask.config.set(_LOCAL_CONFIG), warnings.catch_warnings():
+    with (
+        _shielded_caller(),
+        silence_logging_cmgr(logging.CRITICAL),
+        dask.config.set(_LOCAL_CONFIG),
+        warnings.catch_warnings(),
+    ):
         warnings.filterwarnings("ignore", "Port 8787 is already in use")
         cluster = LocalCluster(
             n_workers=workers,

@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image
 
 from distcat.features.record import Features
-from distcat.settings import FeatureSettings
+from distcat.settings import PATCH, FeatureSettings
 
 
 class Dinov2:
@@ -18,6 +18,9 @@ class Dinov2:
         self._settings = settings
         self._width = self._session.get_outputs()[0].shape[-1]
         self._projection = _projection(self._width, settings.dimensions)
+        grid, late = settings.side // PATCH, late_patches(settings)
+        self._positions = ((np.stack([late % grid, late // grid], axis=1) + 0.5) / (grid * 2**0.5)).astype(np.float32)
+        self._centre_weights = np.exp(-4 * _remoteness(grid)[late])
 
     def __call__(self, pixels: np.ndarray) -> Features:
         """Features of (h, w, 3) uint8 RGB pixels, with the patches most like the class token first."""
@@ -30,14 +33,13 @@ class Dinov2:
         kept = np.argsort(-patches @ class_token, kind="stable")[: self._settings.max_features]
         projected = patches[kept] @ self._projection
         descriptors = np.round(projected * (127 / np.abs(projected).max(axis=1, keepdims=True))).astype(np.int8)
-        grid = round(len(patches) ** 0.5)
-        positions = (np.stack([kept % grid, kept // grid], axis=1) + 0.5) / (grid * 2**0.5)
-        return Features(
-            descriptors, positions.astype(np.float32), _whole(class_token, patches, grid).astype(np.float16)
-        )
+        # Mostly the patches' mean, weighted towards the centre: it tells scenes apart better than the class token does.
+        mean = self._centre_weights @ patches
+        vector = mean / np.linalg.norm(mean) + 0.25 * class_token
+        return Features(descriptors, self._positions[kept], (vector / np.linalg.norm(vector)).astype(np.float16))
 
     def tokens(self, square: np.ndarray) -> np.ndarray:
-        """(1 + patches, width) of unit length: the class token, then the patches row by row."""
+        """(1 + patches, width) of unit length: the class token, then the late patches row by row."""
         tokens = self._session.run(None, {"pixels": square})[0][0]
         return tokens / np.linalg.norm(tokens, axis=1, keepdims=True)
 
@@ -56,12 +58,15 @@ def squash(pixels: np.ndarray, side: int) -> np.ndarray:
     return np.asarray(Image.fromarray(pixels).resize((side, side), Image.Resampling.BICUBIC))
 
 
-def _whole(class_token: np.ndarray, patches: np.ndarray, grid: int) -> np.ndarray:
-    """Mostly the patches' mean, weighted towards the centre: it tells scenes apart better than the class token does."""
-    axis = (np.arange(grid, dtype=np.float32) - (grid - 1) / 2) / (grid / 2)
-    mean = np.exp(-4 * (axis[:, None] ** 2 + axis**2)).ravel() @ patches
-    vector = mean / np.linalg.norm(mean) + 0.25 * class_token
-    return vector / np.linalg.norm(vector)
+def late_patches(settings: FeatureSettings) -> np.ndarray:
+    """The numbers, row by row, of the patches that go through the whole network."""
+    return np.sort(np.argsort(_remoteness(settings.side // PATCH), kind="stable")[: settings.late_patches])
+
+
+def _remoteness(grid: int) -> np.ndarray:
+    """Each patch's squared distance from the centre, where the middle of an edge has 1."""
+    squares = (2 * np.arange(grid) - grid + 1) ** 2
+    return ((squares[:, None] + squares) / grid**2).ravel().astype(np.float32)
 
 
 def _blank(square: np.ndarray) -> bool:

@@ -49,8 +49,11 @@ class Graph:
         return self.constants[-1].name
 
 
-def build_model(config: dict[str, Any], weights: Weights, side: int, *, int8: bool) -> ModelProto:
+def build_model(config: dict[str, Any], weights: Weights, side: int, late: np.ndarray, *, int8: bool) -> ModelProto:
     """From `pixels` (side, side, 3) uint8 to `tokens` (1, 1 + patches, width), the class token first.
+
+    Only the patches numbered in `late` go through the second half of the layers. The others have by then passed on
+    most of what they know.
 
     Whatever is added to the tokens is centred beforehand, in the weights. Layer normalisation, which ignores the
     mean anyway, then comes down to the cheaper division by the root mean square.
@@ -59,6 +62,8 @@ def build_model(config: dict[str, Any], weights: Weights, side: int, *, int8: bo
     epsilon = config.get("layer_norm_eps", 1e-6)
     x = _embed(graph, weights, side)
     for number in range(config["num_hidden_layers"]):
+        if number == config["num_hidden_layers"] // 2:
+            x = graph.add("Gather", x, np.append(0, late + 1), axis=1)
         prefix = f"encoder.layer.{number}."
         w = {name.removeprefix(prefix): value for name, value in weights.items() if name.startswith(prefix)}
         layers = [_layer(w, f"attention.attention.{part}") for part in ("query", "key", "value")]

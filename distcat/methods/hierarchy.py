@@ -1,5 +1,6 @@
 """Categories of any size, at any level: normalised cuts into small pieces, then a tree of merges."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,8 +13,7 @@ from distcat.methods.multilevel import contract, membership, renumber, vote
 SAME_CATEGORY = 12.0  # the evidence above which a merge joins two parts of one category
 LEVEL_STEP = 3  # the factor in evidence from one level to the next, and the largest in their numbers of categories
 MAX_DIRECT = 50_000  # images; above this the tree alone answers, so that another k stays quick
-CLEARLY_BETTER = 0.65  # the tree replaces the direct cut when it does at most this share of the damage
-_BLOCK = 1 << 16  # vectors widened to float32 at once
+CLEARLY_BETTER = 0.55  # the tree replaces the direct cut when it does at most this share of the damage
 
 
 @dataclass(frozen=True)
@@ -30,16 +30,15 @@ class Hierarchy:
     counts: np.ndarray
 
 
-def build_hierarchy(graph: csr_array, vectors: np.ndarray, seed: int) -> Hierarchy:
-    """`vectors` is (n, V) of unit length, and V may be 0."""
+def build_hierarchy(graph: csr_array, vectors: Iterable[tuple[np.ndarray, np.ndarray]], seed: int) -> Hierarchy:
+    """`vectors` yields blocks of images' numbers and their float16 unit vectors. It is empty where there are none."""
     nodes = graph.shape[0]
     # Enough pieces that few span two categories, and few enough that each one's ties are more than noise.
     count = int(max(min(nodes / 5, 4 * nodes**0.5), nodes / 64, min(nodes, 3)))
     pieces = normalised_cuts(graph, count, seed)
-    sums = np.zeros((count, vectors.shape[1]), np.float32)
-    for start in range(0, nodes, _BLOCK):
-        block = slice(start, start + _BLOCK)
-        sums += membership(pieces[block], count).T @ vectors[block].astype(np.float32)
+    # In float64 these sums are exact, so the blocks' order cannot matter.
+    parts = (membership(pieces[numbers], count).T @ block.astype(np.float64) for numbers, block in vectors)
+    sums = sum(parts, start=next(parts, np.zeros((count, 0)))).astype(np.float32)
     merges, evidence = merge_pieces(contract(close_ties(graph), pieces), np.bincount(pieces), sums)
     groups = [count - _merges_to_keep(evidence, SAME_CATEGORY * LEVEL_STEP**step) for step in (-1, 0, 1)]
     return Hierarchy(pieces, merges, np.array([_voted(pieces, merges, graph, k).max() + 1 for k in groups]))

@@ -24,7 +24,7 @@ def place(matches: Matches, labels: np.ndarray, settings: CutSettings, seed: int
     to_old = wishes[new][:, old]
     among_new = wishes[new][:, new]
     batch = (among_new + among_new.T) / 2
-    hierarchy = build_hierarchy(batch, np.zeros((len(new), 0)), seed)
+    hierarchy = build_hierarchy(batch, (), seed)
     groups = cut_tree(hierarchy, batch, levels(hierarchy)["normal"])
 
     placed = labels.copy()

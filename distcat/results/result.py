@@ -95,6 +95,7 @@ def store_result(store: Store, settings: Settings, groups: Groups, graph: Graph,
     keys = {stage: groups.images.output(stage, settings).key for stage in ("graph", "cut")}
     result = Result(store, settings, groups.images.features.shards, keys | {"result": digest(table)})
     result.output.finish(0, {"files": table})
+    vars(result)["graph"] = graph  # As the cached property would load it, without a second copy.
     return result
 
 

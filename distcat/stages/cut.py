@@ -23,6 +23,7 @@ from distcat.storage.rows import take
 
 _LEVELS = ("coarser", "normal", "finer")
 _SILHOUETTE_IMAGES = 5000
+_BLOCK = 1 << 15  # vectors held at once
 _WHOLE_VECTOR = 1536  # No network's class token is longer.
 
 
@@ -108,10 +109,9 @@ def _labels(
 
 def _hierarchy(graph: Graph, matrix: csr_array, seed: int) -> Arrays:
     nodes = graph.nodes
-    whole = np.zeros((len(nodes), 0), np.float16)
-    if "vectors" in nodes.features.zarr_arrays:
-        whole = take(nodes.columns("vectors"), nodes.rows)["vectors"]
-    return vars(build_hierarchy(matrix, whole, seed))
+    blocks = np.array_split(np.argsort(nodes.rows), len(nodes) // _BLOCK + 1)
+    whole = ((block, take(nodes.columns("vectors"), nodes.rows[block])["vectors"]) for block in blocks)
+    return vars(build_hierarchy(matrix, whole if "vectors" in nodes.features.zarr_arrays else (), seed))
 
 
 def _by_size(labels: np.ndarray) -> np.ndarray:

@@ -4,6 +4,7 @@ import math
 import os
 from collections.abc import Collection, Iterator
 from functools import partial
+from importlib import import_module
 from itertools import groupby
 
 import numpy as np
@@ -77,7 +78,8 @@ def extract(job: Job, manifest: pd.DataFrame, paths: Collection[str] | None = No
             return Task(partial(work, files), sum(map(len, files.values())))
 
         containers = {shard: present["container"].iat[shards[shard][-1]] for shard in todo}
-        job.cluster.run_bag("extract", map(task, _batches(containers)))
+        # The codebook needs this slow import, and the driver has nothing else to do.
+        job.cluster.run_bag("extract", map(task, _batches(containers)), partial(import_module, "sklearn.cluster"))
         _drop_pictures(features, manifest["row"][manifest["removed"]].to_numpy())
         files = with_facts(manifest, features, list(shards))
     if not (files["status"] == "ok").any():

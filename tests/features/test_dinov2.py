@@ -15,7 +15,7 @@ from skimage import data
 
 from distcat.errors import DistcatError
 from distcat.features import dinov2_model
-from distcat.features.dinov2 import Dinov2, squash
+from distcat.features.dinov2 import Dinov2, late_patches, squash
 from distcat.features.dinov2_model import prepare_model
 from distcat.settings import FeatureSettings
 from tests.tiny_model import write_tiny_model
@@ -39,7 +39,7 @@ def network(settings):
     return Dinov2(settings, prepare_model(settings))
 
 
-def plain_tokens(w, square):
+def plain_tokens(w, square, late):
     """The textbook forward pass at the size that the model was trained on, with nothing folded or fused."""
 
     def linear(x, name):
@@ -54,6 +54,7 @@ def plain_tokens(w, square):
     x = np.vstack([w["embeddings.cls_token"][0], linear(x, "embeddings.patch_embeddings.projection")])
     x += w["embeddings.position_embeddings"][0]
     for layer in ("encoder.layer.0", "encoder.layer.1"):
+        x = x[[0, *late + 1]] if layer.endswith("1") else x
         y = norm(x, f"{layer}.norm1")
         parts = [np.hsplit(linear(y, f"{layer}.attention.attention.{part}"), 2) for part in ("query", "key", "value")]
         y = np.hstack([softmax(q @ k.T / q.shape[1] ** 0.5, axis=1) @ v for q, k, v in zip(*parts, strict=True)])
@@ -72,20 +73,26 @@ def plain_tokens(w, square):
 
 @pytest.mark.parametrize(("precision", "cosine"), [("float32", 0.99999), ("int8", 0.995)])
 @pytest.mark.parametrize("swiglu", [False, True])
-@pytest.mark.parametrize("loud", [False, True])
-def test_the_graph_agrees_with_the_plain_formulas(tmp_path, precision, cosine, swiglu, loud):
+@pytest.mark.parametrize(("loud", "late"), [(False, 256), (True, 60)])
+def test_the_graph_agrees_with_the_plain_formulas(tmp_path, precision, cosine, swiglu, loud, late):
     folder = write_tiny_model(tmp_path / "model", swiglu=swiglu, loud=loud)
-    settings = FeatureSettings(model=str(folder), side=224, precision=precision)
+    settings = FeatureSettings(model=str(folder), side=224, precision=precision, late_patches=late)
     square = squash(PHOTO, 224)
     tokens = Dinov2(settings, prepare_model(settings)).tokens(square)
-    assert (tokens * plain_tokens(load_file(folder / "model.safetensors"), square)).sum(axis=1).min() > cosine
+    plain = plain_tokens(load_file(folder / "model.safetensors"), square, late_patches(settings))
+    assert (tokens * plain).sum(axis=1).min() > cosine
 
 
-def test_the_patches_most_like_the_class_token_come_first(network):
+def test_the_late_patches_are_those_nearest_the_centre():
+    assert late_patches(FeatureSettings(side=42, late_patches=5)).tolist() == [1, 3, 4, 5, 7]
+    assert late_patches(FeatureSettings(side=42, late_patches=99)).tolist() == list(range(9))
+
+
+def test_the_patches_most_like_the_class_token_come_first(network, settings):
     features, tokens = network(PHOTO), network.tokens(squash(PHOTO, 154))
     column, row = np.round(features.positions * 2**0.5 * 11 - 0.5).astype(int).T
     likeness = tokens[1:] @ tokens[0]
-    assert np.allclose(likeness[row * 11 + column], np.sort(likeness)[::-1][:64])
+    assert np.allclose(likeness[late_patches(settings).searchsorted(row * 11 + column)], np.sort(likeness)[::-1][:64])
     assert (features.descriptors.shape, features.descriptors.dtype) == ((64, 32), np.int8)
     vector, mean = features.vector.astype(np.float32), tokens[1:].mean(axis=0)
     assert np.isclose(np.linalg.norm(vector), 1, atol=1e-2)

@@ -35,7 +35,7 @@ def shortlists(vectors):
 def tree(vectors, width=64):
     matches = shortlists(vectors)
     graph = similarity_matrix(matches, SETTINGS)
-    return build_hierarchy(graph, vectors[:, :width].astype(np.float16), 0), graph
+    return build_hierarchy(graph, [(np.arange(len(vectors)), vectors[:, :width].astype(np.float16))], 0), graph
 
 
 @pytest.mark.parametrize("width", [0, 64])
@@ -46,7 +46,7 @@ def test_every_k_is_met_exactly(width, sizes, isolated):
     matches.neighbours[:isolated] = -1
     matches.neighbours[matches.neighbours < isolated] = -1
     graph = similarity_matrix(matches, SETTINGS)
-    hierarchy = build_hierarchy(graph, vectors[:, :width], 0)
+    hierarchy = build_hierarchy(graph, [(np.arange(len(vectors)), vectors[:, :width])], 0)
     for k in {1, min(2, len(vectors)), len(vectors), *levels(hierarchy).values()}:
         assert set(split(hierarchy, graph, k, 0)) == set(range(k))
 
