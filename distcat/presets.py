@@ -24,7 +24,7 @@ _CLASSIC = {
     "match.iterations": 100,
     "match.matches": 5,
     "match.tolerance": 0.05,
-    "match.inliers": 8,
+    "match.inliers": 32,
 }
 
 PRESETS: dict[str, dict[str, Any]] = {

@@ -12,8 +12,9 @@ from distcat.methods.multilevel import contract, membership, renumber, vote
 
 SAME_CATEGORY = 12.0  # the evidence above which a merge joins two parts of one category
 LEVEL_STEP = 3  # the factor in evidence from one level to the next, and the largest in their numbers of categories
-MAX_DIRECT = 50_000  # images; above this the tree alone answers, so that another k stays quick
-CLEARLY_BETTER = 0.55  # the tree replaces the direct cut when it does at most this share of the damage
+MAX_DIRECT = 50_000  # images; above this a tree that is not blurred answers alone, so that another k stays quick
+CLEARLY_BETTER = 0.55  # the tree replaces the direct cut when it severs this share as much for each pair kept
+BLURRED = 0.1  # a tree that severs more of the close ties has found no borders, and has grown one huge group
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,8 @@ def build_hierarchy(graph: csr_array, vectors: Iterable[tuple[np.ndarray, np.nda
 def levels(hierarchy: Hierarchy) -> dict[str, int]:
     """The number of categories at each granularity. They differ wherever the number of images allows."""
     coarser, normal, finer = hierarchy.counts.tolist()
+    if normal == 1:  # No border stands out, and one category would sort nothing. This is the usual rule of thumb.
+        normal = round((len(hierarchy.pieces) / 2) ** 0.5)
     return {
         "coarser": max(min(coarser, normal * 3 // 4), normal // LEVEL_STEP, min(normal - 1, 2), 1),
         "normal": normal,
@@ -63,10 +66,12 @@ def split(hierarchy: Hierarchy, graph: csr_array, k: int, seed: int) -> np.ndarr
     if k > len(hierarchy.merges) + 1:
         return normalised_cuts(graph, k, seed)
     merged = cut_tree(hierarchy, graph, k)
-    if graph.shape[0] > MAX_DIRECT:
+    severed = _severed(graph, merged)
+    if severed <= BLURRED and graph.shape[0] > MAX_DIRECT:
         return merged
     direct = normalised_cuts(graph, k, seed)
-    return merged if _damage(graph, merged) <= CLEARLY_BETTER * _damage(graph, direct) else direct
+    is_better = severed / _pairs(merged) <= CLEARLY_BETTER * _severed(graph, direct) / _pairs(direct)
+    return merged if severed <= BLURRED and is_better else direct
 
 
 def cut_tree(hierarchy: Hierarchy, graph: csr_array, k: int) -> np.ndarray:
@@ -105,7 +110,12 @@ def _voted(pieces: np.ndarray, merges: np.ndarray, graph: csr_array, k: int) -> 
     return renumber(vote(graph, _merged(pieces, merges, k), np.arange(len(pieces))))
 
 
-def _damage(graph: csr_array, labels: np.ndarray) -> float:
-    """The close ties severed, for each pair of images kept together."""
-    ties = close_ties(graph).tocoo()
-    return ties.data[labels[ties.row] != labels[ties.col]].sum() / np.square(np.bincount(labels), dtype=float).sum()
+def _severed(graph: csr_array, labels: np.ndarray) -> float:
+    """The share of the close ties that runs between categories."""
+    between = contract(close_ties(graph), labels).tocoo()
+    return between.data[between.row != between.col].sum() / max(between.data.sum(), 1e-30)
+
+
+def _pairs(labels: np.ndarray) -> float:
+    """Of images that are kept together."""
+    return np.square(np.bincount(labels), dtype=float).sum()

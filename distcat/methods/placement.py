@@ -4,7 +4,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from distcat.methods.graph import Matches, directed_graph
-from distcat.methods.hierarchy import build_hierarchy, close_ties, cut_tree, levels
+from distcat.methods.hierarchy import build_hierarchy, close_ties, cut_tree
 from distcat.methods.multilevel import membership, renumber, vote
 from distcat.settings import CutSettings
 
@@ -25,7 +25,7 @@ def place(matches: Matches, labels: np.ndarray, settings: CutSettings, seed: int
     among_new = wishes[new][:, new]
     batch = (among_new + among_new.T) / 2
     hierarchy = build_hierarchy(batch, (), seed)
-    groups = cut_tree(hierarchy, batch, levels(hierarchy)["normal"])
+    groups = cut_tree(hierarchy, batch, hierarchy.counts[1])
 
     placed = labels.copy()
     placed[new] = known + groups

@@ -8,7 +8,7 @@ from sklearn.metrics import adjusted_rand_score, roc_auc_score
 from distcat.methods.confidence import confidence, outlier_scores
 from distcat.methods.cuts import normalised_cuts
 from distcat.methods.graph import Matches, similarity_matrix
-from distcat.methods.hierarchy import SAME_CATEGORY, build_hierarchy, levels, split
+from distcat.methods.hierarchy import SAME_CATEGORY, build_hierarchy, cut_tree, levels, split
 from distcat.methods.merging import merge_pieces
 from distcat.methods.neighbours import nearest
 from distcat.methods.placement import place
@@ -127,3 +127,11 @@ def test_tight_groups_that_lie_far_apart_are_not_one_category_for_a_stray_tie(sp
     sums = (np.eye(2) * (1 - spread / 2) ** 0.5 * sizes).astype(np.float32)
     _, evidence = merge_pieces(csr_array([[0, 0.2], [0.2, 0]]), sizes, sums)
     assert evidence < SAME_CATEGORY
+
+
+def test_weak_features_do_not_give_one_huge_category():
+    vectors, _ = archive([30] * 20, noise=2.5)
+    hierarchy, graph = tree(vectors * np.random.default_rng(0).uniform(1, 1.1, (600, 1)), width=0)
+    assert np.bincount(cut_tree(hierarchy, graph, 20)).max() > 150
+    assert np.bincount(split(hierarchy, graph, 20, 0)).max() < 90
+    assert levels(hierarchy) == {"coarser": 5, "normal": 17, "finer": 22}
