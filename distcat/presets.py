@@ -35,6 +35,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "features.side": 224,
         "features.max_features": 96,
         "features.late_patches": 256,
+        "codebook.words": 2048,
         "match.iterations": 400,
         "match.matches": 3,
         "match.tolerance": 0.05,
