@@ -158,7 +158,7 @@ def _to_extract(job: Job, listing: pd.DataFrame) -> int:
         manifest = None
     if manifest is None:
         return len(listing)
-    present = updated(manifest, listing, ()).query("not removed")
+    present = updated(manifest, listing, ()).loc[lambda files: ~files["removed"]]
     finished = feature_output(job.store, job.settings.features).finished()
     return int((~(present["row"] // SHARD_ROWS).isin(finished)).sum())
 

@@ -1,6 +1,5 @@
 """The run's edits/ folder: every round of edits, and the assignments whose category numbers they use."""
 
-import io
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -9,7 +8,7 @@ from pydantic import BaseModel, TypeAdapter, ValidationError
 
 from distcat.errors import DistcatError
 from distcat.storage.folder import Folder
-from distcat.storage.outputs import digest, seal, unseal
+from distcat.storage.outputs import digest, read_arrays, write_arrays
 
 _ROUNDS = "edits/applied.json"
 _ASSIGNMENTS = "edits/assignments"
@@ -59,12 +58,12 @@ def write_rounds(folder: Folder, rounds: list[Round]) -> None:
 
 
 def read_assignment(folder: Folder, report: str) -> Assignment | None:
-    data = unseal(folder.read(f"{_ASSIGNMENTS}/{report.partition('-')[0]}"))
-    return None if data is None else Assignment(**np.load(io.BytesIO(data)))
+    arrays = read_arrays(folder, f"{_ASSIGNMENTS}/{report.partition('-')[0]}")
+    return None if arrays is None else Assignment(**arrays)
 
 
 def keep_assignment(folder: Folder, assignment: Assignment) -> None:
     """Each one that a report has shown is kept, as edits to that report may arrive at any time."""
     if read_assignment(folder, assignment.key) is None:
-        np.savez(buffer := io.BytesIO(), hashes=assignment.hashes, labels=assignment.labels)
-        folder.write(f"{_ASSIGNMENTS}/{assignment.key}", seal(buffer.getvalue()))
+        arrays = {"hashes": assignment.hashes, "labels": assignment.labels}
+        write_arrays(folder, f"{_ASSIGNMENTS}/{assignment.key}", arrays)

@@ -3,6 +3,7 @@
 import hashlib
 import io
 import json
+import threading
 import uuid
 import zlib
 from collections.abc import Callable, Iterable, Mapping
@@ -21,6 +22,8 @@ SHARD_ROWS = 128  # Manifest row r lies in shard r // SHARD_ROWS. Part of the fo
 Arrays = dict[str, np.ndarray]
 Item = TypeVar("Item")
 Value = TypeVar("Value")
+
+_parsing = threading.Lock()  # NumPy reads headers with `ast`, which fails in two threads at once on Python 3.11.
 
 
 class Damaged(DistcatError):
@@ -64,6 +67,19 @@ def seal(data: bytes) -> bytes:
 def unseal(sealed: bytes | None) -> bytes | None:
     """What `seal` was given, or None where the checksum fails."""
     return sealed[:-4] if sealed and zlib.crc32(memoryview(sealed)[:-4], 1).to_bytes(4) == sealed[-4:] else None
+
+
+def write_arrays(folder: Folder, path: str, arrays: Arrays) -> None:
+    np.savez(buffer := io.BytesIO(), allow_pickle=False, **arrays)
+    folder.write(path, seal(buffer.getvalue()))
+
+
+def read_arrays(folder: Folder, path: str) -> Arrays | None:
+    """None where the file is missing or damaged."""
+    if (data := unseal(folder.read(path))) is None:
+        return None
+    with _parsing:
+        return dict(np.load(io.BytesIO(data)))
 
 
 @dataclass(frozen=True)
@@ -140,15 +156,12 @@ class Output:
         return arrays
 
     def save(self, name: str, piece: int, arrays: Arrays) -> None:
-        buffer = io.BytesIO()
-        np.savez(buffer, allow_pickle=False, **arrays)
-        self.folder.write(f"{self.path}/{name}/{piece}", seal(buffer.getvalue()))
+        write_arrays(self.folder, f"{self.path}/{name}/{piece}", arrays)
 
     def load(self, name: str, piece: int) -> Arrays:
-        data = unseal(self.folder.read(f"{self.path}/{name}/{piece}"))
-        if data is None:
+        if (arrays := read_arrays(self.folder, f"{self.path}/{name}/{piece}")) is None:
             raise Damaged(self, piece)
-        return dict(np.load(io.BytesIO(data)))
+        return arrays
 
     def save_pack(self, name: str, piece: int, items: list[bytes]) -> None:
         """Store one string of bytes for each row of a shard."""

@@ -1,10 +1,13 @@
+import gc
+import time
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from distcat.storage.folder import Folder
-from distcat.storage.outputs import SHARD_ROWS, Damaged, Store, seal, unseal
+from distcat.storage.outputs import SHARD_ROWS, Damaged, Store, overlapped, seal, unseal
 from distcat.storage.rows import take
 
 VALUES = (
@@ -48,3 +51,22 @@ def test_clearing_outputs_does_not_read_the_runs_name_as_a_pattern(tmp_path):
         store.output("stage", "key").finish(0, {})
     ours.keep_only([])
     assert (ours.output("stage", "key").has(), other.output("stage", "key").has()) == (False, True)
+
+
+def test_threads_that_switch_during_garbage_collection_still_load_their_pieces(output):
+    output.finish(0, {f"array{number}": VALUES[number] for number in range(20)})
+
+    def load(depth):
+        return load(depth - 1) if depth else output.summary(0)["array19"].tolist()
+
+    def switch(*_):
+        time.sleep(1e-5)
+
+    thresholds = gc.get_threshold()
+    gc.set_threshold(5, 10**6, 10**6)
+    gc.callbacks.append(switch)
+    try:
+        assert overlapped(load, range(16)) == [VALUES[19].tolist()] * 16
+    finally:
+        gc.callbacks.remove(switch)
+        gc.set_threshold(*thresholds)
