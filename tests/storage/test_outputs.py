@@ -1,4 +1,6 @@
+import ast
 import gc
+import inspect
 import time
 
 import numpy as np
@@ -60,10 +62,11 @@ def test_threads_that_switch_during_garbage_collection_still_load_their_pieces(o
         return load(depth - 1) if depth else output.summary(0)["array19"].tolist()
 
     def switch(*_):
-        time.sleep(1e-5)
+        if inspect.currentframe().f_back.f_code is ast.parse.__code__:
+            time.sleep(1e-4)
 
     thresholds = gc.get_threshold()
-    gc.set_threshold(5, 10**6, 10**6)
+    gc.set_threshold(1, 10**6, 10**6)
     gc.callbacks.append(switch)
     try:
         assert overlapped(load, range(16)) == [VALUES[19].tolist()] * 16
