@@ -1,5 +1,7 @@
 """The `distcat` command: arguments and printing."""
 
+import atexit
+import gc
 import json
 import signal
 import sys
@@ -244,6 +246,9 @@ def _print_status(run: "distcat.Run") -> None:
 
 
 def main() -> None:
+    # The libraries hold millions of objects. Searching them for cycles would add a second to each end of a job.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     sys.excepthook = _redacted_traceback

@@ -3,6 +3,7 @@
 import platform
 from dataclasses import replace
 from functools import partial
+from importlib import import_module
 from importlib.metadata import version
 from typing import Any
 
@@ -16,7 +17,7 @@ from distcat.results.publish import publish
 from distcat.results.result import Result, load_result, store_result
 from distcat.sizing import check_fit
 from distcat.stages.cut import check_cut, cut
-from distcat.stages.dedupe import dedupe
+from distcat.stages.dedupe import dedupe, verdicts_output
 from distcat.stages.extract import extract, store_model
 from distcat.stages.facts import feature_output
 from distcat.stages.graph import build_graph
@@ -74,7 +75,8 @@ def drive(
 def categorise(job: Job, record: Record, manifest: pd.DataFrame) -> tuple[dict[str, Any], list[Output]]:
     """Returns the pointer to the published result, and the outputs that are still of use."""
     settings = job.settings
-    features, files = extract(job, manifest)
+    # Learning a codebook needs a slow import, and the driver has nothing else to do during extraction.
+    features, files = extract(job, manifest, meanwhile=None if record.adding else _import_learners)
     groups = dedupe(job, features, files)
     images = groups.images
     if record.adding and (earlier := _intact(job, record)):
@@ -86,10 +88,12 @@ def categorise(job: Job, record: Record, manifest: pd.DataFrame) -> tuple[dict[s
         table = publish(result, job.progress.note)
     needed = [features, feature_output(job.store, settings.features, "model"), groups.output, result.output]
     needed += [selection.output(stage, settings) for stage in DEPENDS_ON for selection in (images, graph.founders)]
-    return result.pointer(table["category"].nunique()), [
-        *needed,
-        cells_output(job, images.output("shortlist", settings)),
-    ]
+    needed += [verdicts_output(job, features), cells_output(job, images.output("shortlist", settings))]
+    return result.pointer(table["category"].nunique()), needed
+
+
+def _import_learners() -> None:
+    import_module("sklearn.cluster")
 
 
 def _listing(job: Job, request: Request) -> pd.DataFrame:

@@ -92,7 +92,7 @@ class Cluster:
 
         return self._collect(submit())
 
-    def run_bag(self, stage: str, tasks: Iterable[Task], meanwhile: Callable[[], object]) -> None:
+    def run_bag(self, stage: str, tasks: Iterable[Task], meanwhile: Callable[[], None] | None = None) -> None:
         """Map over a Dask bag with a partition for each task, in lengths that keep the scheduler's graph small.
 
         `meanwhile` is called each time that a length has been submitted.
@@ -107,7 +107,8 @@ class Cluster:
                 partitions: dict = {(name, number): [task] for number, task in enumerate(batch)}
                 bag = dask.bag.Bag(partitions, name, len(batch)).map(_Runner(stage, self._needs))
                 futures = client.compute(bag.to_delayed(optimize_graph=False), optimize_graph=False)
-                meanwhile()
+                if meanwhile:
+                    meanwhile()
                 yield from zip(futures, batch, strict=True)
 
         self._collect(submit(), unwrap=lambda partition: partition[0])

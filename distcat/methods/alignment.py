@@ -7,8 +7,9 @@ the point p of the first lies at scale * p + shift in the second.
 from collections.abc import Iterator
 
 import cv2
-import numba
 import numpy as np
+
+from distcat.methods.compiled import kernel
 
 UNMOVED = np.array([[1.0, 1.0], [0.0, 0.0]])
 MAX_CHANGE = 0.5  # of a scale or a shift, which bounds how much a crop may take
@@ -73,18 +74,17 @@ def _overhang(placement: np.ndarray) -> float:
     return min(beyond.max(), -beyond.min())
 
 
-def _pixel_map(a: np.ndarray, b: np.ndarray, placement: np.ndarray) -> tuple[np.ndarray, ...]:
-    """Pixel p of `a` lies at step * p + origin in `b`, and is clear of both borders for start <= p < stop."""
-    (scale, shift), size_a, size_b = placement, _size(a), _size(b)
+@kernel
+def _pixel_map(size_a: int, size_b: int, scale: float, shift: float) -> tuple[float, float, int, int]:
+    """On one axis, pixel p of `a` lies at step * p + origin in `b`, clear of both borders for start <= p < stop."""
     step = scale * size_b / size_a
     origin = (shift + 0.5 - scale / 2) * size_b + step / 2 - 0.5
-    start = np.maximum(np.ceil((0.5 - origin) / step), 1).astype(np.int64)
-    stop = np.minimum((size_b - 1.5 - origin) // step + 1, size_a - 1).astype(np.int64)
-    return step, origin, start, stop
+    start = max(int(np.ceil((0.5 - origin) / step)), 1)
+    return step, origin, start, min(int((size_b - 1.5 - origin) // step) + 1, size_a - 1)
 
 
 def _overlay(a: np.ndarray, b: np.ndarray, placement: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    step, origin, start, stop = _pixel_map(a, b, placement)
+    step, origin, start, stop = map(np.array, zip(*map(_pixel_map, _size(a), _size(b), *placement), strict=True))
     matrix = np.column_stack([np.diag(step), origin + step * start])
     flags = cv2.INTER_CUBIC | cv2.WARP_INVERSE_MAP
     moved = cv2.warpAffine(b, matrix, (stop - start).tolist(), flags=flags, borderMode=cv2.BORDER_REPLICATE)
@@ -93,30 +93,56 @@ def _overlay(a: np.ndarray, b: np.ndarray, placement: np.ndarray) -> tuple[np.nd
 
 def _refine(a: np.ndarray, b: np.ndarray, placement: np.ndarray) -> np.ndarray | None:
     """Gauss-Newton steps on the squared difference of two planes (Lucas and Kanade, 1981). None if they stray."""
+    placement = placement.copy()
+    return placement if _descend(a, b, placement, np.empty((4, 5))) else None
+
+
+@kernel
+def _descend(a: np.ndarray, b: np.ndarray, placement: np.ndarray, system: np.ndarray) -> bool:
     for _ in range(8):
-        system = _normal_equations(a, b, *_pixel_map(a, b, placement))
-        damping = np.eye(4) * (1e-4 * system.trace() + 1)  # holds still what a plain picture leaves open
-        change = np.linalg.solve(system[:, :4] + damping, system[:, 4]).reshape(2, 2)
-        placement = placement + change * placement[0]
-        if np.abs(placement - UNMOVED).max() > MAX_CHANGE:
-            return None
-        if np.abs(change).max() * max(a.shape) < 0.1:
+        _normal_equations(a, b, placement, system)
+        _solve(system)
+        moved = strayed = 0.0
+        for axis in range(2):
+            scale = placement[0, axis]
+            for row in range(2):
+                placement[row, axis] += system[2 * row + axis, 4] * scale
+                moved = max(moved, abs(system[2 * row + axis, 4]))
+                strayed = max(strayed, abs(placement[row, axis] - UNMOVED[row, axis]))
+        if strayed > MAX_CHANGE:
+            return False
+        if moved * max(a.shape) < 0.1:
             break
-    return placement
+    return True
 
 
-@numba.njit(nogil=True, cache=True, fastmath=True)
-def _normal_equations(
-    a: np.ndarray, b: np.ndarray, step: np.ndarray, origin: np.ndarray, start: np.ndarray, stop: np.ndarray
-) -> np.ndarray:
-    """(4, 5): J'J beside J'(a - b), where J is how `a` changes with each number of a placement."""
+@kernel
+def _solve(system: np.ndarray) -> None:
+    """Leaves the answer in the last column. LAPACK, at this size, costs more to compile and call than to use."""
+    damping = 1e-4 * (system[0, 0] + system[1, 1] + system[2, 2] + system[3, 3]) + 1
+    for row in range(4):
+        system[row, row] += damping  # holds still what a plain picture leaves open, and so needs no pivoting
+    for pivot in range(4):
+        for column in range(4, pivot, -1):
+            system[pivot, column] /= system[pivot, pivot]
+            for row in range(4):
+                if row != pivot:
+                    system[row, column] -= system[row, pivot] * system[pivot, column]
+
+
+@kernel
+def _normal_equations(a: np.ndarray, b: np.ndarray, placement: np.ndarray, system: np.ndarray) -> None:
+    """Fills (4, 5) with J'J beside J'(a - b), where J is how `a` changes with each number of a placement."""
     height, width = a.shape
-    system = np.zeros((4, 5))
-    for y in range(start[1], stop[1]):
-        row = step[1] * y + origin[1]
-        top, down = int(row), row % 1
-        for x in range(start[0], stop[0]):
-            column = step[0] * x + origin[0]
+    step_x, origin_x, start_x, stop_x = _pixel_map(width, b.shape[1], placement[0, 0], placement[1, 0])
+    step_y, origin_y, start_y, stop_y = _pixel_map(height, b.shape[0], placement[0, 1], placement[1, 1])
+    system[:] = 0
+    for y in range(start_y, stop_y):
+        row = step_y * y + origin_y
+        top = int(row)
+        down = row - top
+        for x in range(start_x, stop_x):
+            column = step_x * x + origin_x
             left = int(column)
             upper = b[top, left] + (column - left) * (b[top, left + 1] - b[top, left])
             lower = b[top + 1, left] + (column - left) * (b[top + 1, left + 1] - b[top + 1, left])
@@ -126,4 +152,3 @@ def _normal_equations(
             for i in range(4):
                 for j in range(5):
                     system[i, j] += terms[i] * terms[j]
-    return system

@@ -16,6 +16,7 @@ from distcat.stages.search import Space, search
 from distcat.storage.outputs import Arrays, Output
 
 _PAIRS_PER_TASK = 256
+_ROWS = 2**32  # A pair is stored as one number: its lower row times this, plus the other.
 
 
 @dataclass(frozen=True)
@@ -50,16 +51,29 @@ def dedupe(job: Job, features: Output, files: pd.DataFrame) -> Groups:
         return Groups(files.astype({"image": np.int64}), contents[kept], output)
 
 
+def verdicts_output(job: Job, features: Output) -> Output:
+    """The pairs of rows compared so far. Rows never change, so a grown archive compares only its new pairs."""
+    return job.store.output("verdicts", features.key)
+
+
+def _are_copies(job: Job, features: Output, rows: np.ndarray) -> np.ndarray:
+    """The verdict on each pair of manifest rows."""
+    output = verdicts_output(job, features)
+    known = output.summary() if output.has() else {"pairs": np.zeros(0, np.int64), "same": np.zeros(0, bool)}
+    pairs = np.sort(rows, axis=1).astype(np.int64) @ [_ROWS, 1]
+    new = np.setdiff1d(pairs, known["pairs"])
+    job.progress.count(len(new), "pairs")
+    if len(new):
+        batches = np.array_split(np.column_stack(np.divmod(new, _ROWS)), math.ceil(len(new) / _PAIRS_PER_TASK))
+        same = job.cluster.run("dedupe", (Task(partial(check_pairs, features, batch), len(batch)) for batch in batches))
+        known = {"pairs": np.append(known["pairs"], new), "same": np.concatenate([known["same"], *same])}
+        output.finish(0, known)
+    return np.isin(pairs, known["pairs"][known["same"]])
+
+
 def _best_copies(job: Job, output: Output, images: Selection, files: pd.DataFrame) -> Arrays:
     def check(pairs: np.ndarray) -> np.ndarray:
-        job.progress.count(len(pairs), "pairs")
-        verdicts = np.zeros(len(pairs), bool)
-        if len(pairs):
-            rows = images.rows[pairs]
-            batches = np.array_split(np.argsort(rows.min(axis=1)), math.ceil(len(pairs) / _PAIRS_PER_TASK))
-            tasks = (Task(partial(check_pairs, images.features, rows[batch]), len(batch)) for batch in batches)
-            verdicts[np.concatenate(batches)] = np.concatenate(job.cluster.run("dedupe", tasks))
-        return verdicts
+        return _are_copies(job, images.features, images.rows[pairs])
 
     searched = job.store.output("candidates", output.key)
     space = Space(images.columns("signatures"), signature_vectors)

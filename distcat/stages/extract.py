@@ -2,9 +2,8 @@
 
 import math
 import os
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from functools import partial
-from importlib import import_module
 from itertools import groupby
 
 import numpy as np
@@ -56,7 +55,9 @@ def extraction(features: Output, model: Output, settings: FeatureSettings) -> Ex
     return Extraction(features, model, settings, float(os.environ.get("DISTCAT_DECODE_SECONDS", 120)))
 
 
-def extract(job: Job, manifest: pd.DataFrame, paths: Collection[str] | None = None) -> tuple[Output, pd.DataFrame]:
+def extract(
+    job: Job, manifest: pd.DataFrame, paths: Collection[str] | None = None, meanwhile: Callable[[], None] | None = None
+) -> tuple[Output, pd.DataFrame]:
     """The features, and the present files with what was found out about each. Given `paths`, their shards alone."""
     with job.progress.stage("extract"):
         settings = job.settings.features
@@ -78,8 +79,7 @@ def extract(job: Job, manifest: pd.DataFrame, paths: Collection[str] | None = No
             return Task(partial(work, files), sum(map(len, files.values())))
 
         containers = {shard: present["container"].iat[shards[shard][-1]] for shard in todo}
-        # The codebook needs this slow import, and the driver has nothing else to do.
-        job.cluster.run_bag("extract", map(task, _batches(containers)), partial(import_module, "sklearn.cluster"))
+        job.cluster.run_bag("extract", map(task, _batches(containers)), meanwhile)
         _drop_pictures(features, manifest["row"][manifest["removed"]].to_numpy())
         files = with_facts(manifest, features, list(shards))
     if not (files["status"] == "ok").any():

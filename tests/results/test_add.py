@@ -2,8 +2,10 @@ import shutil
 
 import pandas as pd
 import pytest
+from PIL import Image
 
 import distcat
+from distcat.cluster.tasks import Task
 from tests.archives import snapshot, write_archive
 
 
@@ -71,3 +73,19 @@ def test_a_missing_source_is_not_remembered(finished, tmp_path, client):
     with pytest.raises(distcat.UsageError, match="does not exist"):
         distcat.open_run(finished).add(tmp_path / "typo", client=client)
     assert snapshot(finished) == before
+
+
+def test_copies_are_not_compared_again_when_the_archive_grows(sort, photos, tmp_path, client, monkeypatch):
+    compared = []
+
+    def noted(call, size):
+        compared.extend(map(tuple, call.args[1].tolist()))
+        return Task(call, size)
+
+    monkeypatch.setattr("distcat.stages.dedupe.Task", noted)
+    (more := tmp_path / "more").mkdir()
+    for folder, original in (photos, "coins/0-0.jpg"), (more, "coins/0-1.jpg"):
+        Image.open(photos / original).save(folder / "copy.jpg", quality=60)
+    table = sort(photos, tmp_path / "run").add(more, client=client).table()
+    assert (table["duplicate_of"] != "").sum() == 2
+    assert len(compared) == len(set(compared)) >= 2
