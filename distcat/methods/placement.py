@@ -1,11 +1,12 @@
 """Putting new images among existing categories, or into new ones."""
 
 import numpy as np
-from scipy.sparse import csr_array
+from scipy.sparse import csr_array, diags_array
+from scipy.sparse.csgraph import connected_components
 
 from distcat.methods.graph import Matches, directed_graph
 from distcat.methods.hierarchy import build_hierarchy, close_ties, cut_tree
-from distcat.methods.multilevel import membership, renumber, vote
+from distcat.methods.multilevel import contract, membership, renumber, vote
 from distcat.settings import CutSettings
 
 MIN_FOUNDERS = 5  # the fewest images that start a category
@@ -32,14 +33,29 @@ def place(matches: Matches, labels: np.ndarray, settings: CutSettings, seed: int
     if known:
         categories = membership(labels[old], known)
         groups = vote(wishes, placed, new)[new]  # sheds the images that were only passing through a group
+        ties = to_old @ categories
+        groups = _without_splinters(groups, among_new, ties)
         apart = _stand_apart(groups, close_ties(among_new), close_ties(to_old) @ categories, categories.sum(axis=0))
         # In a large batch an image may name only new ones, and then follows the rest of its group.
-        ties = to_old @ categories
         of_group = (membership(groups, groups.max() + 1).T @ ties).argmax(axis=1)[groups]
         placed[new] = np.where(apart[groups], groups, np.where(ties.sum(axis=1) > 0, ties.argmax(axis=1), of_group))
         placed = vote(wishes, placed, new[~apart[groups]])
     placed[placed >= known] = known + renumber(placed[placed >= known])
     return placed
+
+
+def _without_splinters(groups: np.ndarray, among: csr_array, to_categories: csr_array) -> np.ndarray:
+    """A group too small to start a category joins another, if it is tied more to that than to any old category."""
+    for _ in range(MIN_FOUNDERS):
+        counts, between = np.bincount(groups), contract(among, groups)
+        between = between - diags_array(between.diagonal())
+        to_old = (membership(groups, len(counts)).T @ to_categories).max(axis=1).toarray()
+        is_new = np.arange(len(counts)) >= to_categories.shape[1]
+        splinters = np.flatnonzero(is_new & (counts < MIN_FOUNDERS) & (between.max(axis=1).toarray() > to_old))
+        joins = csr_array((np.ones(len(splinters)), (splinters, between.argmax(axis=1)[splinters])), between.shape)
+        joined = connected_components(joins, directed=False)[1]
+        groups = np.unique(joined, return_index=True)[1][joined[groups]]  # The lowest number, so a category's stays.
+    return groups
 
 
 def _stand_apart(groups: np.ndarray, among: csr_array, to_categories: csr_array, sizes: np.ndarray) -> np.ndarray:

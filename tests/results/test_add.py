@@ -53,10 +53,11 @@ def test_an_interrupted_add_is_finished_by_a_plain_run(finished, more, client, m
     pd.testing.assert_frame_equal(distcat.categorize(output=finished, client=client).table(), expected)
 
 
-def test_a_new_kind_of_image_makes_a_new_category(finished, tmp_path, client):
-    run = distcat.open_run(finished).add(write_archive(tmp_path / "more", ["pagoda"], 12), client=client)
+@pytest.mark.parametrize("seed", range(3))
+def test_a_new_kind_of_image_makes_a_new_category(finished, tmp_path, client, seed):
+    run = distcat.open_run(finished).add(write_archive(tmp_path / "more", ["pagoda"], 12, seed), client=client)
     found = categories(run)
-    assert found[found.index.str.contains("pagoda")].value_counts().index[0] == 3
+    assert ((found >= 3) == found.index.str.contains("pagoda")).all()
 
 
 def test_a_run_can_grow_twice_be_searched_and_be_cut_again(finished, more, tmp_path, client):
