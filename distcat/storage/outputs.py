@@ -61,17 +61,22 @@ def overlapped(function: Callable[[Item], Value], items: Iterable[Item]) -> list
 
 
 def seal(data: bytes) -> bytes:
-    return data + zlib.crc32(data, 1).to_bytes(4)  # Starting from 1, a file of zeros fails too.
+    return data + _checksum(data)
 
 
 def unseal(sealed: bytes | None) -> bytes | None:
     """What `seal` was given, or None where the checksum fails."""
-    return sealed[:-4] if sealed and zlib.crc32(memoryview(sealed)[:-4], 1).to_bytes(4) == sealed[-4:] else None
+    return sealed[:-4] if sealed and _checksum(memoryview(sealed)[:-4]) == sealed[-4:] else None
+
+
+def _checksum(data: bytes | memoryview) -> bytes:
+    return zlib.crc32(data, 1).to_bytes(4)  # Starting from 1, a file of zeros fails too.
 
 
 def write_arrays(folder: Folder, path: str, arrays: Arrays) -> None:
     np.savez(buffer := io.BytesIO(), allow_pickle=False, **arrays)
-    folder.write(path, seal(buffer.getvalue()))
+    buffer.write(_checksum(buffer.getbuffer()))  # Sealed in place: the graph is too large to copy.
+    folder.write(path, buffer.getvalue())
 
 
 def read_arrays(folder: Folder, path: str) -> Arrays | None:
