@@ -18,6 +18,7 @@ from distcat.storage.outputs import SHARD_ROWS, Arrays, Output, digest
 from distcat.storage.rows import Columns, allocate, row_bytes, take
 
 COPY_LIMIT = 6  # The copy is made in waves, each at most this many times the size of the arrays.
+_GROUP_ROWS = 2**17  # The most that one task deals out. It carries a list of them, and Dask warns of one over 10 MB.
 _WASTE_LIMIT = 4  # Copy when reading chunks would bring in more than this many rows for each one needed.
 
 
@@ -43,7 +44,7 @@ def run_orders(job: Job, stage: str, output: Output, columns: Columns, images: i
     size = row_bytes(columns)
     if images * size <= stored.CACHE_BYTES:
         return direct(orders)
-    group_rows = max(1, stored.CACHE_BYTES // size // SHARD_ROWS) * SHARD_ROWS
+    group_rows = max(1, min(stored.CACHE_BYTES // size, _GROUP_ROWS) // SHARD_ROWS) * SHARD_ROWS
     for wave in _waves(orders, COPY_LIMIT * images):
         touched = SHARD_ROWS * sum(len(np.unique(order.rows // SHARD_ROWS)) for order in wave)
         if touched <= _WASTE_LIMIT * (images + sum(len(order.rows) for order in wave)):
