@@ -36,7 +36,7 @@ from distcat.storage.outputs import SHARD_ROWS, Store
 _TASKS, _TASK_FILES = 8, 48  # The sample: a task for each worker thread, up to this many, so that they compete.
 
 # From benchmarks.scale. An edge is an image and one of its candidates.
-_DRIVER_BYTES, _DRIVER_FILE_BYTES, _DRIVER_EDGE_BYTES = 480e6, 1000, 45
+_DRIVER_BYTES, _DRIVER_FILE_BYTES, _DRIVER_EDGE_BYTES = 660e6, 1100, 42
 _DRIVER_EDGE_SECONDS = 3e-6
 _STORED_FILE_BYTES, _STORED_EDGE_BYTES = 600, 36
 _MOST_PICTURE_BYTES = 48_000  # A file's thumbnails and proof, at the very most.

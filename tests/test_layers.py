@@ -6,7 +6,7 @@ import pytest
 import distcat
 
 ROOT = Path(distcat.__file__).parent
-BASE = {"errors", "settings"}
+BASE = {"errors", "memory", "settings"}
 MAY_IMPORT = {
     "features": BASE | {"features"},
     "methods": BASE | {"methods"},

@@ -1,6 +1,7 @@
 """Cut: from the gathered graph to categories, on the driver."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache, partial
 
@@ -9,6 +10,7 @@ from scipy.sparse import csr_array
 from threadpoolctl import threadpool_limits
 
 from distcat.errors import UsageError
+from distcat.memory import release_freed
 from distcat.methods.categorisers import categorise_vectors, check_size, silhouette_k
 from distcat.methods.confidence import confidence, outlier_scores
 from distcat.methods.cuts import eigengap, normalised_cuts
@@ -19,7 +21,7 @@ from distcat.stages.encode import encode
 from distcat.stages.graph import Graph
 from distcat.stages.job import Job, Selection
 from distcat.storage.outputs import Arrays
-from distcat.storage.rows import take
+from distcat.storage.rows import drop_cache, take
 
 _LEVELS = ("coarser", "normal", "finer")
 _SILHOUETTE_IMAGES = 5000
@@ -65,7 +67,7 @@ def cut(job: Job, images: Selection, graph: Graph) -> Categories:
         assert space
         return space.vectors(take(space.columns, graph.nodes.rows[:count]))
 
-    with job.progress.stage("cut"), threadpool_limits(1):
+    with job.progress.stage("cut"), threadpool_limits(1), _without_cache():
         if len(graph.nodes) < 2:
             none = np.zeros(len(graph.nodes), np.float32)
             categories = Categories(none.astype(np.int32), none, none, np.zeros(0, int))
@@ -75,6 +77,15 @@ def cut(job: Job, images: Selection, graph: Graph) -> Categories:
             categories = judged(graph, matrix, _by_size(labels), counts)
         output.finish(0, vars(categories))
         return categories
+
+
+@contextmanager
+def _without_cache() -> Iterator[None]:
+    """The driver's memory peaks from here on, and it reads no chunk twice."""
+    drop_cache()
+    release_freed()
+    yield
+    drop_cache()
 
 
 def judged(graph: Graph, matrix: csr_array, labels: np.ndarray, counts: np.ndarray) -> Categories:
