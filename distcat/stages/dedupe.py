@@ -1,6 +1,7 @@
 """Dedupe: group the copies of each picture, so that later stages see one image of each group."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 
@@ -15,7 +16,7 @@ from distcat.stages.job import Job, Selection
 from distcat.stages.search import Space, search
 from distcat.storage.outputs import Arrays, Output
 
-_PAIRS_PER_TASK = 256
+_PAIRS_PER_TASK = 256, 4096  # the fewest and the most
 _ROWS = 2**32  # A pair is stored as one number: its lower row times this, plus the other.
 
 
@@ -64,11 +65,19 @@ def _are_copies(job: Job, features: Output, rows: np.ndarray) -> np.ndarray:
     new = np.setdiff1d(pairs, known["pairs"])
     job.progress.count(len(new), "pairs")
     if len(new):
-        batches = np.array_split(np.column_stack(np.divmod(new, _ROWS)), math.ceil(len(new) / _PAIRS_PER_TASK))
+        batches = list(_tiles(np.column_stack(np.divmod(new, _ROWS))))
         same = job.cluster.run("dedupe", (Task(partial(check_pairs, features, batch), len(batch)) for batch in batches))
+        new = np.concatenate(batches) @ [_ROWS, 1]
         known = {"pairs": np.append(known["pairs"], new), "same": np.concatenate([known["same"], *same])}
         output.finish(0, known)
     return np.isin(pairs, known["pairs"][known["same"]])
+
+
+def _tiles(pairs: np.ndarray) -> Iterator[np.ndarray]:
+    """Sorted pairs, in batches that span few shards on either side, since a shard's proofs are read whole."""
+    size = np.clip(len(pairs) // 64, *_PAIRS_PER_TASK)
+    for band in np.array_split(pairs, math.ceil(math.sqrt(len(pairs) / size))):
+        yield from np.array_split(band[np.argsort(band[:, 1])], math.ceil(len(band) / size))
 
 
 def _best_copies(job: Job, output: Output, images: Selection, files: pd.DataFrame) -> Arrays:

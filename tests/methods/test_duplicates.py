@@ -13,6 +13,8 @@ from distcat.features.decoding import decode
 from distcat.features.fingerprint import fingerprint
 from distcat.methods.descriptors import unit_vectors
 from distcat.methods.duplicates import CANDIDATES, MIN_SIMILARITY, group_copies, same_picture
+from distcat.stages.dedupe import _tiles
+from distcat.storage.outputs import SHARD_ROWS
 
 PHOTOS = [Image.fromarray(pixels) for pixels in (data.astronaut(), data.coffee(), data.chelsea(), data.rocket())]
 
@@ -148,3 +150,11 @@ def test_without_copies_nothing_more_is_checked():
     candidates, _ = nearest(np.random.default_rng(0).random((100, 4)))
     best, checks = grouped(candidates, np.zeros((100, 100), bool), np.arange(100))
     assert (best.tolist(), checks) == (list(range(100)), 0)
+
+
+def test_each_pair_is_checked_once_and_shares_its_reading_with_others():
+    pairs = np.unique(np.sort(np.random.default_rng(0).integers(100_000, size=(200_000, 2))), axis=0)
+    batches = list(_tiles(pairs))
+    assert np.array_equal(np.unique(np.concatenate(batches), axis=0), pairs)
+    assert sum(map(len, batches)) == len(pairs)
+    assert sum(len(np.unique(batch // SHARD_ROWS)) for batch in batches) < len(pairs) / 10
