@@ -173,6 +173,7 @@ def test_the_scheduler_is_restarted_and_its_workers_are_waited_for(arguments, cl
 
 def test_ctrl_c_and_the_same_command_resume(photos, run, undisturbed):
     arguments = ["run", photos, "-o", run, "-k", 3, *QUICK_ARGUMENTS, "--workers", 1]
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it, and so would its child.
     with subprocess.Popen(command(*arguments), stderr=subprocess.PIPE, text=True, start_new_session=True) as driver:
         shards = wait_for(lambda: {path: time for path, time in snapshot(run, SHARDS).items() if not path.suffix})
         os.killpg(driver.pid, signal.SIGINT)

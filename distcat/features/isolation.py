@@ -20,6 +20,7 @@ class Decoder:
 
     def __init__(self) -> None:
         self._child: subprocess.Popen[bytes] | None = None
+        self._owner = os.getpid()
 
     def __call__(self, data: bytes, side: int, seconds: float) -> Picture:
         """As `decode`, and a BadImage too where the decoder dies, or takes longer than `seconds`."""
@@ -44,7 +45,7 @@ class Decoder:
         raise BadImage(f"the decoder did not finish in {seconds:g} seconds" if hung else "it crashed the decoder")
 
     def close(self) -> None:
-        if self._child:
+        if self._child and self._owner == os.getpid():  # A forked copy would wait for ever on another's child.
             self._child.kill()
             with suppress(OSError):
                 self._child.communicate()

@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import pytest
 
 from tests.archives import jpeg, views
@@ -39,3 +42,18 @@ def test_images_that_crash_or_hang_the_decoder_fail_alone(sort, photos, tmp_path
     failed = table[table["status"] != "ok"]
     assert failed["reason"].tolist() == ["it crashed the decoder", "the decoder did not finish in 1.5 seconds"]
     assert table["category"].notna().sum() == 24
+
+
+def test_a_forked_process_leaves_its_parents_decoder_alone():
+    script = """
+import os, signal
+from distcat.features.isolation import Decoder
+decoder = Decoder()
+decoder(b"P5 1 1 255 x", 16, 60)
+if not (copy := os.fork()):
+    signal.alarm(20)
+    del decoder
+    os._exit(0)
+raise SystemExit(os.waitpid(copy, 0)[1])
+"""
+    assert subprocess.run([sys.executable, "-c", script]).returncode == 0
