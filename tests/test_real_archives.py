@@ -81,10 +81,10 @@ def test_wrong_calls_are_refused_before_any_work(sort, archive, tmp_path):
     for arguments, message in [
         ((tmp_path / "texts", tmp_path / "run"), "is an image"),
         ((tmp_path / "missing", tmp_path / "run"), "does not exist"),
-        ((archive, tmp_path / "run", 1000), "smaller -k"),
+        ((archive, tmp_path / "run", 1000), "Make -k .* smaller"),
         ((archive, tmp_path / "run", 3, {"shortlist.sise": 5}), "Did you mean shortlist.size"),
         ((archive, tmp_path / "texts"), "holds other files"),
-        ((archive, tmp_path / "texts/a.txt"), "holds other files"),
+        ((archive, tmp_path / "texts/a.txt"), "is a file"),
     ]:
         with pytest.raises(UsageError, match=message):
             sort(*arguments)
