@@ -19,7 +19,7 @@ from benchmarks.commands import against_estimate, distcat, evaluated, stage_seco
 from benchmarks.data import labelled_files
 from benchmarks.scale import recall
 from distcat import categorize, open_run
-from distcat.stages import search
+from distcat.stages import cells
 
 
 def write_view(source: Path, target: Path) -> None:
@@ -51,7 +51,7 @@ def against_exact_search(run: Path, labels: Path) -> None:
     for output in run.glob("store/outputs/*"):
         if output.name.partition("-")[0] in ("shortlist", "match", "graph", "hierarchy", "cut"):
             shutil.rmtree(output)
-    with patch.object(search, "EXACT_IMAGES", 10**9):
+    with patch.object(cells, "EXACT_IMAGES", 10**9):
         categorize(output=run)
     print(f"accuracy {approximate:.3f}, and {evaluated(run, labels)['accuracy']:.3f} with exact search")
 

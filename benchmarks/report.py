@@ -70,7 +70,9 @@ def enlarged(run: Path, count: int, categories: int) -> Result:
     neighbours = ((rows[:, None] + rng.integers(1, count, shape)) % count).astype(np.int32)
     matches = Matches(neighbours, np.sort(rng.random(shape, np.float32)), rng.random(shape, np.float32))
     nodes = Selection(large.features, rows, rows.astype(np.uint64), files["count"].to_numpy(np.int32))
-    vars(large).update(files=files, graph=Graph(nodes, matches, rows, count))
+    graph = Graph(large.graph_output, nodes, rows, count)
+    graph.store(matches)
+    vars(large).update(files=files, graph=graph)
     return large
 
 

@@ -3,7 +3,6 @@
 import platform
 from dataclasses import replace
 from functools import partial
-from importlib import import_module
 from importlib.metadata import version
 from typing import Any
 
@@ -11,20 +10,22 @@ import pandas as pd
 
 from distcat.cluster.tasks import Cluster
 from distcat.errors import UsageError
+from distcat.methods.codebook import import_learners
 from distcat.progress import Progress
 from distcat.request import REPLACING, Request
 from distcat.results.publish import publish
 from distcat.results.result import Result, load_result, store_result
 from distcat.sizing import check_fit
+from distcat.stages.cells import cells_output
 from distcat.stages.cut import check_cut, cut
-from distcat.stages.dedupe import dedupe, verdicts_output
+from distcat.stages.dedupe import Groups, dedupe
 from distcat.stages.extract import extract, store_model
 from distcat.stages.facts import feature_output
 from distcat.stages.graph import build_graph
+from distcat.stages.index import build_index
 from distcat.stages.job import DEPENDS_ON, Job, healing
 from distcat.stages.place import place_new
 from distcat.stages.scan import list_files, record_files
-from distcat.stages.search import cells_output
 from distcat.storage.lease import Lease, is_held
 from distcat.storage.outputs import Output, Store
 from distcat.storage.record import Record, read_record, write_record
@@ -47,7 +48,7 @@ def drive(
         # A job that stops at a wrong source leaves no trace, unless its status is the only way to tell of it.
         if detached or is_held(folder):
             lease.acquire()
-        with progress.stage("scan"):
+        with job.stage("scan"):
             listing = _listing(job, request)
             check_cut(settings, len(listing), "files")
             healing(progress, partial(check_fit, job, listing, model))
@@ -75,25 +76,30 @@ def drive(
 def categorise(job: Job, record: Record, manifest: pd.DataFrame) -> tuple[dict[str, Any], list[Output]]:
     """Returns the pointer to the published result, and the outputs that are still of use."""
     settings = job.settings
-    # Learning a codebook needs a slow import, and the driver has nothing else to do during extraction.
-    features, files = extract(job, manifest, meanwhile=None if record.adding else _import_learners)
-    groups = dedupe(job, features, files)
+    features, files = extract(job, manifest, meanwhile=None if record.adding else import_learners)
+    groups = _added(job, record, features, files) if record.adding else dedupe(job, features, files)
     images = groups.images
-    if record.adding and (earlier := _intact(job, record)):
-        place_new(job, groups, earlier.files, earlier.graph, earlier.categories)
+    del files
     graph = build_graph(job, images)
-    categories = cut(job, images, graph)
-    with job.progress.stage("publish"):
+    build_index(job, graph.founders)
+    categories = cut(job, graph)
+    with job.stage("publish"):
         result = store_result(job.store, settings, groups, graph, categories)
         table = publish(result, job.progress.note)
     needed = [features, feature_output(job.store, settings.features, "model"), groups.output, result.output]
-    needed += [selection.output(stage, settings) for stage in DEPENDS_ON for selection in (images, graph.founders)]
-    needed += [verdicts_output(job, features), cells_output(job, images.output("shortlist", settings))]
+    selections = images, graph.nodes, graph.founders
+    needed += [selection.output(stage, settings) for stage in DEPENDS_ON for selection in selections]
+    needed += [cells_output(job, graph.founders.output("shortlist", settings))]
     return result.pointer(table["category"].nunique()), needed
 
 
-def _import_learners() -> None:
-    import_module("sklearn.cluster")
+def _added(job: Job, record: Record, features: Output, files: pd.DataFrame) -> Groups:
+    """Dedupe and place the new files. Where there is no result to add to, the archive is left to be sorted afresh."""
+    if not (earlier := _intact(job, record)):
+        return dedupe(job, features, files)
+    groups = dedupe(job, features, files, earlier.files)
+    place_new(job, groups, earlier.files, earlier.graph, earlier.categories)
+    return groups
 
 
 def _listing(job: Job, request: Request) -> pd.DataFrame:
@@ -108,7 +114,7 @@ def _listing(job: Job, request: Request) -> pd.DataFrame:
 
 
 def _intact(job: Job, record: Record) -> Result | None:
-    """The result to add to. Where there is none with any nodes, the archive is sorted afresh."""
+    """The result to add to, unless it is damaged or has no nodes."""
     earlier = load_result(job.store, record)
     if all(output.has() for output in (earlier.output, earlier.graph_output, earlier.cut_output)):
         return earlier if len(earlier.graph.nodes) else None

@@ -10,8 +10,6 @@ from typing import Any
 from rich import progress as bars
 from rich.console import Console
 
-from distcat.memory import release_freed
-
 _LINE_SECONDS = 10.0
 
 
@@ -49,7 +47,6 @@ class Progress:
             if self._bar:
                 self._bar.stop()
                 self._bar = None
-        release_freed()
         took = time.monotonic() - started
         self.seconds[name] = round(self.seconds.get(name, 0) + took, 2)
         self.note(f"{name:<10} {f'{self._counts()}, ' if self._total else ''}done in {took:.1f} s")

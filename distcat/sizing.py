@@ -21,7 +21,7 @@ from distcat.features.extractors import prepare
 from distcat.progress import Progress, clock
 from distcat.request import Request
 from distcat.settings import Settings
-from distcat.stages import match, search, supply
+from distcat.stages import cells, match, supply
 from distcat.stages.cut import check_cut
 from distcat.stages.facts import feature_output
 from distcat.stages.job import Job
@@ -99,7 +99,7 @@ def _estimate(job: Job, listing: pd.DataFrame, model: bytes, started: float) -> 
     file, costs, measuring_seconds, worker_bytes = _sampled(job, listing, model, threads)
     images = files * file.images
     edges, held = images * min(settings.shortlist.size, images), images * costs.local_bytes
-    compared = images if images <= search.EXACT_IMAGES else search.PROBES * search.CELL_IMAGES
+    compared = images if images <= cells.EXACT_IMAGES else cells.PROBES * cells.CELL_IMAGES
     each_image = costs.encode_seconds + compared * (costs.search_seconds + costs.dedupe_seconds)
     spread = new * file.extract_seconds + images * each_image + edges * costs.match_seconds
     sample = min(settings.codebook.max_sample, settings.codebook.share * images * costs.descriptors)

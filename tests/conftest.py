@@ -59,6 +59,14 @@ def sort(client):
     return sort
 
 
+@pytest.fixture
+def small_cells(monkeypatch):
+    """Has the test archive searched as a large one is."""
+    limits = {"cells.EXACT_IMAGES": 10, "cells.CELL_IMAGES": 5, "cells.PROBES": 3, "search.FEW_QUERIES": 10}
+    for name, value in limits.items():
+        monkeypatch.setattr(f"distcat.stages.{name}", value)
+
+
 @pytest.fixture(scope="session")
 def _first_run(sort, archive, tmp_path_factory):
     return sort(archive, tmp_path_factory.mktemp("run"), len(SUBJECTS)).location

@@ -11,7 +11,7 @@ import zarr
 
 import distcat
 from distcat.features.decoding import decode
-from distcat.stages import match, search, shard, supply
+from distcat.stages import match, shard, supply
 from distcat.storage import rows
 from tests.archives import SUBJECTS, VIEWS, snapshot, write_archive
 
@@ -179,9 +179,7 @@ def test_features_that_outgrow_a_worker_are_dealt_out_with_the_same_result(
     assert not list(tmp_path.glob("dealt/store/outputs/copy-*"))
 
 
-def test_a_search_by_cells_finds_the_same_subjects(sort, archive, tmp_path, monkeypatch):
-    for name, value in {"EXACT_IMAGES": 4, "CELL_IMAGES": 5, "PROBES": 3}.items():
-        monkeypatch.setattr(search, name, value)
+def test_a_search_by_cells_finds_the_same_subjects(sort, archive, tmp_path, small_cells):
     assert sort(archive, tmp_path / "run").evaluate()["accuracy"] >= 0.9
     assert list(tmp_path.glob("run/store/outputs/cells-*"))
 

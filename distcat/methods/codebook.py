@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,11 @@ def learn_codebook(sample: np.ndarray, settings: CodebookSettings, seed: int, *,
     """(m, D) stored descriptors to at most m words, as `unit_vectors` gives them. Binary words are bit patterns."""
     words = LEARNERS[settings.method](unit_vectors(sample, binary=binary), min(settings.words, len(sample)), seed)
     return unit_vectors(np.packbits(words > 0, axis=1) if binary else words, binary=binary)
+
+
+def import_learners() -> None:
+    """A slow import, for a driver to make while it waits for extraction."""
+    import_module("sklearn.cluster")
 
 
 def nearest_words(descriptors: np.ndarray, codebook: np.ndarray, *, binary: bool) -> np.ndarray:

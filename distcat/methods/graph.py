@@ -1,5 +1,6 @@
 """From each image's scored shortlist to the sparse similarity matrix."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -39,6 +40,14 @@ def ranked(matches: Matches, settings: CutSettings) -> np.ndarray:
     return np.where(np.isfinite(costs), weights, 0)
 
 
+def ranked_blocks(matches: Matches, settings: CutSettings) -> Iterator[tuple[slice, np.ndarray]]:
+    """Each block of rows, and what `ranked` gives for it."""
+    for start in range(0, len(matches.neighbours), _BLOCK):
+        rows = slice(start, min(start + _BLOCK, len(matches.neighbours)))
+        scores = None if matches.scores is None else matches.scores[rows]
+        yield rows, ranked(Matches(matches.neighbours[rows], matches.distances[rows], scores), settings)
+
+
 def match_costs(matches: Matches, settings: CutSettings) -> np.ndarray:
     """(n, N) what candidates are ranked by: lower is better, and inf for padding and without evidence.
 
@@ -70,10 +79,8 @@ def similarity_matrix(matches: Matches, settings: CutSettings) -> csr_array:
 def directed_graph(matches: Matches, settings: CutSettings) -> csr_array:
     """(n, n) with each image's candidates' weights in its row."""
     neighbours, weights = matches.neighbours, np.empty(matches.neighbours.shape, np.float32)
-    for start in range(0, len(weights), _BLOCK):
-        rows = slice(start, start + _BLOCK)
-        scores = None if matches.scores is None else matches.scores[rows]
-        weights[rows] = ranked(Matches(neighbours[rows], matches.distances[rows], scores), settings)
+    for rows, block in ranked_blocks(matches, settings):
+        weights[rows] = block
     kept = weights > 0
     starts = np.append(0, kept.sum(axis=1).cumsum()).astype(np.int32 if kept.size < 2**30 else np.int64)
     directed = csr_array((weights[kept], neighbours[kept], starts), shape=(len(weights),) * 2)

@@ -6,10 +6,12 @@ import numpy as np
 
 _EXACT_LENGTH = 2000  # Rounded vectors no longer than this have dot products that float32 holds exactly.
 
+Nearest = tuple[np.ndarray, np.ndarray]  # numbers and distances
+
 
 def nearest(
     queries: np.ndarray, own: np.ndarray, blocks: Iterable[tuple[np.ndarray, np.ndarray]], count: int
-) -> tuple[np.ndarray, np.ndarray]:
+) -> Nearest:
     """The `count` nearest candidates of each query, nearest first, as (Q, count) numbers and distances.
 
     `blocks` yields the candidates' ascending numbers and their vectors. `own` has each query's own number, which it is
@@ -35,10 +37,17 @@ def nearest(
     return np.where(np.isfinite(costs), numbers, -1), np.sqrt(squared.clip(min=0))
 
 
+def nearest_of_both(one: Nearest, other: Nearest) -> Nearest:
+    """What `nearest` gives for two sets of candidates together, from what it gave for each."""
+    numbers, distances = np.hstack([one[0], other[0]]), np.hstack([one[1], other[1]])
+    best = np.lexsort((numbers, distances))[:, : one[0].shape[1]]
+    return np.take_along_axis(numbers, best, 1), np.take_along_axis(distances, best, 1)
+
+
 def learn_cells(sample: np.ndarray, cells: int, seed: int) -> np.ndarray:
     from sklearn.cluster import MiniBatchKMeans
 
-    fit = MiniBatchKMeans(min(cells, len(sample)), init="random", n_init=1, batch_size=4096, max_iter=10)
+    fit = MiniBatchKMeans(cells, init="random", n_init=1, batch_size=4096, max_iter=10)
     return fit.set_params(random_state=seed, compute_labels=False).fit(sample).cluster_centers_
 
 

@@ -12,7 +12,7 @@ from distcat.errors import DistcatError
 from distcat.results.edit_log import Round, read_assignment, read_rounds, write_rounds
 from distcat.results.edited import Edited, merged_groups
 from distcat.results.edits_file import Edits, EditsFile, find_paths, read_edits, refusal
-from distcat.results.publish import file_similarity, publish_categories
+from distcat.results.publish import publish_categories
 from distcat.results.result import Result
 from distcat.storage.lease import Lease, read_status
 from distcat.storage.outputs import digest
@@ -40,7 +40,7 @@ def edit(result: Result, edits: Edits, note: Callable[[str], None]) -> None:
                 note(_nothing_new(before, file))
             else:
                 write_rounds(folder, after.rounds)
-            publish_categories(after, file_similarity(result), note)
+            publish_categories(after, note)
             lease.check()
             write_record(folder, replace(record, result=result.pointer(len(after.numbers))))
     if not unchanged:

@@ -22,24 +22,23 @@ _FORMULA = r"""(^|;)(["\s]*[=+\-@])"""
 
 def publish(result: Result, note: Callable[[str], None]) -> pd.DataFrame:
     """Returns the table as written, with the run's edits."""
-    similarity = file_similarity(result)
-    sparse.save_npz(buffer := io.BytesIO(), similarity, compressed=False)
+    sparse.save_npz(buffer := io.BytesIO(), _file_similarity(result), compressed=False)
     result.store.folder.write("similarity.npz", buffer.getvalue())
     del buffer
     run = Edited(result)
     if (cut := result.files["category"][run.images.index].nunique()) != len(run.numbers):
         note(f"Your merges and moves turn the cut's {cut:,} categories into {len(run.numbers):,}.")
-    return publish_categories(run, similarity, note)
+    return publish_categories(run, note)
 
 
-def publish_categories(run: Edited, similarity: sparse.csr_array, note: Callable[[str], None]) -> pd.DataFrame:
+def publish_categories(run: Edited, note: Callable[[str], None]) -> pd.DataFrame:
     """The part that edits change."""
     folder = run.result.store.folder
     category = run.images["category"].astype("Int64")
     edited = {"category": category, "name": category.map(run.all_names), "confidence": run.images["confidence"]}
     table = run.result.files.assign(**edited).fillna({"name": ""})[COLUMNS].round(4)
     keep_assignment(folder, run.assignment)
-    write_report(run, similarity)
+    write_report(run)
     folder.write("categories.parquet", table.to_parquet(index=False))
     folder.write("categories.csv", _csv(table))
     if lost := run.not_carried:
@@ -48,7 +47,7 @@ def publish_categories(run: Edited, similarity: sparse.csr_array, note: Callable
     return table
 
 
-def file_similarity(result: Result) -> sparse.csr_array:
+def _file_similarity(result: Result) -> sparse.csr_array:
     """The matrix with a row and a column for each row of the table."""
     files, size = result.file_of_node.astype(np.int32), len(result.files)
     nodes = np.argsort(files)[(files < 0).sum() :]

@@ -43,7 +43,7 @@ class Result:
 
     @cached_property
     def graph(self) -> Graph:
-        return stored_graph(self.features, self.graph_output.summary())
+        return stored_graph(self.features, self.graph_output)
 
     @cached_property
     def categories(self) -> Categories:
@@ -92,7 +92,7 @@ def load_result(store: Store, record: Record) -> Result:
 
 def store_result(store: Store, settings: Settings, groups: Groups, graph: Graph, categories: Categories) -> Result:
     table = np.frombuffer(assigned(settings, groups, graph, categories).to_parquet(index=False), np.uint8)
-    keys = {stage: groups.images.output(stage, settings).key for stage in ("graph", "cut")}
+    keys = {"graph": graph.output.key, "cut": graph.nodes.output("cut", settings).key}
     result = Result(store, settings, groups.images.features.shards, keys | {"result": digest(table)})
     result.output.finish(0, {"files": table})
     vars(result)["graph"] = graph  # As the cached property would load it, without a second copy.

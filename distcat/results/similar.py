@@ -1,5 +1,7 @@
 """The images nearest to any picture, by the run's own shortlist and spatial match, in this process."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from distcat.errors import UsageError
@@ -8,8 +10,10 @@ from distcat.features.record import Features
 from distcat.methods.codebook import nearest_words
 from distcat.methods.graph import Matches, match_costs
 from distcat.results.result import Result
+from distcat.stages import cells
 from distcat.stages.encode import stored_space
 from distcat.stages.facts import feature_output
+from distcat.stages.index import cells_near
 from distcat.stages.match import LOCAL_FEATURES, score
 from distcat.stages.shard import content_hash, load_extractor
 from distcat.storage.outputs import Arrays
@@ -25,12 +29,16 @@ class Finder:
 
     def __init__(self, result: Result) -> None:
         self._result, settings, graph = result, result.settings, result.graph
-        self._nodes = np.flatnonzero(result.file_of_node >= 0)
-        if not len(self._nodes):
+        self._present = result.file_of_node >= 0
+        if not self._present.any():
             raise UsageError("No image of this run has features to compare. Add some with `distcat add`.")
         self._extractor = load_extractor(feature_output(result.store, settings.features, "model"), settings.features)
-        self._codebook = graph.founders.output("codebook", settings).summary()["words"]
-        self._space = stored_space(graph.founders, settings)
+        founders = graph.founders
+        self._codebook = founders.output("codebook", settings).summary()["words"]
+        self._space = stored_space(founders, settings)
+        index = founders.output("index", settings)
+        self._index = index if index.has() else None
+        self._nodes = np.arange(len(founders) if self._index else 0, len(graph.nodes))  # Those that no index has.
         self._arrays = take(self._space.columns, graph.nodes.rows[self._nodes])
         size = 4 * len(self._nodes) * (len(self._codebook) + self._arrays.get("vectors", np.zeros((0, 0))).shape[1])
         self._blocks = list(self._space.blocks(self._arrays, self._nodes)) if size <= _HELD_BYTES else None
@@ -39,11 +47,12 @@ class Finder:
         """Rows of the result's files, best first, and their scores, which fall from 1 towards 0."""
         settings, data = self._result.settings, read_url(image)
         query = self._padded(self._describe(image, data))
-        vector = self._space.vectors(query)
-        blocks = self._blocks or self._space.blocks(self._arrays, self._nodes)
-        distances = np.concatenate([euclidean(vectors, vector[0]) for _, vectors in blocks])
-        shortlist = np.argsort(distances, kind="stable")[: max(count, settings.shortlist.size)]
-        nodes, scores = self._nodes[shortlist], None
+        vector, size = self._space.vectors(query)[0], max(count, settings.shortlist.size)
+        compared = [(numbers, _euclidean(vectors, vector)) for numbers, vectors in self._candidates(vector, size)]
+        nodes, distances = map(np.concatenate, zip(*compared, strict=True))
+        shortlist = np.lexsort((nodes, distances))
+        shortlist = shortlist[self._present[nodes[shortlist]]][:size]
+        nodes, scores = nodes[shortlist], None
         if settings.match.enabled:
             images = self._result.graph.nodes
             held = take(images.columns(*LOCAL_FEATURES), images.rows[nodes])
@@ -54,6 +63,15 @@ class Finder:
         costs = match_costs(matches, settings.cut)[0]
         best = np.argsort(costs, kind="stable")[:count]
         return self._result.file_of_node[nodes[best]], 1 / (1 + costs[best])
+
+    def _candidates(self, vector: np.ndarray, least: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Blocks of nodes and their vectors: all that are held, and those of the index's nearest cells."""
+        yield from self._blocks or self._space.blocks(self._arrays, self._nodes)
+        wanted = max(cells.EXACT_IMAGES, least)
+        for arrays, numbers in cells_near(self._index, vector) if self._index else ():
+            yield from self._space.blocks(arrays, numbers)
+            if (wanted := wanted - int(self._present[numbers].sum())) <= 0:
+                return
 
     def _describe(self, image: str, data: bytes) -> Features:
         try:
@@ -75,5 +93,5 @@ class Finder:
         return row | {"counts": np.array([len(words)], np.int32), "vectors": found.vector[None]}
 
 
-def euclidean(vectors: np.ndarray, vector: np.ndarray) -> np.ndarray:
+def _euclidean(vectors: np.ndarray, vector: np.ndarray) -> np.ndarray:
     return np.sqrt((np.einsum("nd,nd->n", vectors, vectors) - 2 * (vectors @ vector) + vector @ vector).clip(min=0))

@@ -21,7 +21,7 @@ def codebook(job: Job, images: Selection) -> np.ndarray:
     settings = job.settings
 
     def learn() -> Arrays:
-        with job.progress.stage("codebook"):
+        with job.stage("codebook"):
             sample = _sample(job, images, sample_sizes(images.counts, settings.codebook, settings.seed))
             with threadpool_limits(1):  # Sums, and so the words, would otherwise vary with the number of cores.
                 words = learn_codebook(sample, settings.codebook, settings.seed, binary=settings.features.binary)

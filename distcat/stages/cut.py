@@ -14,12 +14,12 @@ from distcat.memory import release_freed
 from distcat.methods.categorisers import categorise_vectors, check_size, silhouette_k
 from distcat.methods.confidence import confidence, outlier_scores
 from distcat.methods.cuts import eigengap, normalised_cuts
-from distcat.methods.graph import similarity_matrix
+from distcat.methods.graph import Matches, similarity_matrix
 from distcat.methods.hierarchy import Hierarchy, build_hierarchy, levels, split
 from distcat.settings import Settings
 from distcat.stages.encode import encode
 from distcat.stages.graph import Graph
-from distcat.stages.job import Job, Selection
+from distcat.stages.job import Job
 from distcat.storage.outputs import Arrays
 from distcat.storage.rows import drop_cache, take
 
@@ -54,9 +54,9 @@ def check_cut(settings: Settings, images: int, what: str) -> None:
         check_size(images, settings.codebook.words + whole, settings.cut.method)
 
 
-def cut(job: Job, images: Selection, graph: Graph) -> Categories:
-    """Categories are numbered from the largest down."""
-    output = images.output("cut", job.settings)
+def cut(job: Job, graph: Graph) -> Categories:
+    """Categories are numbered from the largest down. They are stored under the nodes, whose order `add` decides."""
+    output = graph.nodes.output("cut", job.settings)
     if output.has():
         return Categories(**output.summary())
     check_cut(job.settings, len(graph.nodes), "different images with features")
@@ -67,14 +67,14 @@ def cut(job: Job, images: Selection, graph: Graph) -> Categories:
         assert space
         return space.vectors(take(space.columns, graph.nodes.rows[:count]))
 
-    with job.progress.stage("cut"), threadpool_limits(1), _without_cache():
+    with job.stage("cut"), threadpool_limits(1), _without_cache():
         if len(graph.nodes) < 2:
             none = np.zeros(len(graph.nodes), np.float32)
             categories = Categories(none.astype(np.int32), none, none, np.zeros(0, int))
         else:
             matrix = similarity_matrix(graph.matches, job.settings.cut)
-            labels, counts = _labels(job, images, graph, matrix, vectors)
-            categories = judged(graph, matrix, _by_size(labels), counts)
+            labels, counts = _labels(job, graph, matrix, vectors)
+            categories = judged(graph.matches, matrix, _by_size(labels), counts)
         output.finish(0, vars(categories))
         return categories
 
@@ -88,21 +88,22 @@ def _without_cache() -> Iterator[None]:
     drop_cache()
 
 
-def judged(graph: Graph, matrix: csr_array, labels: np.ndarray, counts: np.ndarray) -> Categories:
+def judged(matches: Matches, matrix: csr_array, labels: np.ndarray, counts: np.ndarray) -> Categories:
     """The labels with each node's confidence and outlier score."""
-    sure, stray = confidence(matrix, labels), outlier_scores(graph.matches)
+    sure, stray = confidence(matrix, labels), outlier_scores(matches)
     return Categories(labels.astype(np.int32), sure.astype(np.float32), stray.astype(np.float32), counts)
 
 
 def _labels(
-    job: Job, images: Selection, graph: Graph, matrix: csr_array, vectors: Callable[..., np.ndarray]
+    job: Job, graph: Graph, matrix: csr_array, vectors: Callable[..., np.ndarray]
 ) -> tuple[np.ndarray, np.ndarray]:
     settings, seed, distance = job.settings.cut, job.settings.seed, job.settings.encode.distance
     counts = np.zeros(0, int)
     into: Callable[..., np.ndarray]
     own_choice: Callable[[], int | None] = partial(eigengap, matrix, seed)
     if settings.method == "hierarchy":
-        tree = Hierarchy(**images.output("hierarchy", job.settings).once(partial(_hierarchy, graph, matrix, seed)))
+        output = graph.nodes.output("hierarchy", job.settings)
+        tree = Hierarchy(**output.once(partial(_hierarchy, graph, matrix, seed)))
         counts = np.array([levels(tree)[level] for level in _LEVELS])
         into, own_choice = partial(split, tree, matrix, seed=seed), lambda: levels(tree)[settings.granularity]
     elif settings.method == "ncut":

@@ -13,11 +13,11 @@ from distcat.methods import duplicates
 from distcat.stages.copies import check_pairs, signature_vectors
 from distcat.stages.facts import select
 from distcat.stages.job import Job, Selection
-from distcat.stages.search import Space, search
-from distcat.storage.outputs import Arrays, Output
+from distcat.stages.search import search
+from distcat.stages.space import Space
+from distcat.storage.outputs import Arrays, Output, digest
 
 _PAIRS_PER_TASK = 256, 4096  # the fewest and the most
-_ROWS = 2**32  # A pair is stored as one number: its lower row times this, plus the other.
 
 
 @dataclass(frozen=True)
@@ -29,15 +29,18 @@ class Groups:
     output: Output
 
 
-def dedupe(job: Job, features: Output, files: pd.DataFrame) -> Groups:
-    with job.progress.stage("dedupe"):
+def dedupe(job: Job, features: Output, files: pd.DataFrame, earlier: pd.DataFrame | None = None) -> Groups:
+    """Given the files of an `earlier` result, its groups stand, and only the other images are compared."""
+    with job.stage("dedupe"):
         usable = files[files["status"] == "ok"]
         distinct = usable.sort_values(["hash", "row"]).drop_duplicates("hash", ignore_index=True)
         contents = select(features, distinct)
         output = contents.output("dedupe", job.settings)
         best = np.arange(len(distinct))
         if job.settings.dedupe.copies == "near" and len(signed := np.flatnonzero(distinct["signed"])) > 1:
-            found = output.once(partial(_best_copies, job, output, contents[signed], distinct.iloc[signed]))
+            compared = distinct.iloc[signed]
+            known = _earlier_groups(compared, earlier)
+            found = output.once(partial(_best_copies, job, output, contents[signed], compared, known))
             best[signed] = signed[found["best"]]
 
         kept = np.flatnonzero((best == np.arange(len(best))) & (contents.counts > 0))
@@ -52,43 +55,58 @@ def dedupe(job: Job, features: Output, files: pd.DataFrame) -> Groups:
         return Groups(files.astype({"image": np.int64}), contents[kept], output)
 
 
-def verdicts_output(job: Job, features: Output) -> Output:
-    """The pairs of rows compared so far. Rows never change, so a grown archive compares only its new pairs."""
-    return job.store.output("verdicts", features.key)
+def _earlier_groups(files: pd.DataFrame, earlier: pd.DataFrame | None) -> np.ndarray:
+    """Where in `files` each one's best copy was found to be. -1 for a new file, and for one whose best copy is gone."""
+    if earlier is None:
+        return np.full(len(files), -1)
+    best = pd.Index(earlier["path"]).get_indexer(earlier["duplicate_of"])
+    now = pd.Index(files["hash"]).get_indexer(earlier["hash"])
+    groups = np.full(len(files) + 1, -1)  # The last place takes the files that are gone.
+    groups[now] = np.where(best < 0, now, now[best])
+    return groups[:-1]
+
+
+def _best_copies(job: Job, output: Output, images: Selection, files: pd.DataFrame, known: np.ndarray) -> Arrays:
+    """`known` is as `_earlier_groups` gives it. Only the images that it has no group for are searched for."""
+
+    def check(pairs: np.ndarray) -> np.ndarray:
+        return _are_copies(job, images.features, images.rows[pairs])
+
+    members = np.flatnonzero((known >= 0) & (known != np.arange(len(known))))
+    pairs = _candidates(job, output, images, known < 0)
+    confirmed = np.append(np.ones(len(members), bool), check(pairs))
+    pairs = np.vstack([np.column_stack([members, known[members]]), pairs])
+    # The best copy has the most pixels, then the most bytes.
+    quality = np.argsort(np.lexsort((files["size"], files["width"].astype(np.int64) * files["height"])))
+    return {"best": duplicates.group_copies(pairs, confirmed, check, quality)}
+
+
+def _candidates(job: Job, output: Output, images: Selection, asking: np.ndarray) -> np.ndarray:
+    """The pairs with close signatures, of which at least one is `asking`."""
+    if not asking.any():
+        return np.zeros((0, 2), int)
+    order, first = np.argsort(asking, kind="stable"), int((~asking).sum())
+    searched = job.store.output("candidates", digest(output.key, asking))
+    space = Space(images.columns("signatures"), signature_vectors)
+    found = search(job, "dedupe", searched, space, images[order], duplicates.CANDIDATES, first)
+    queries, places = np.nonzero(1 - found.distances**2 / 2 >= duplicates.MIN_SIMILARITY)
+    pairs = order[np.column_stack([first + queries, found.neighbours[queries, places]])]
+    return np.unique(np.sort(pairs, axis=1), axis=0)
 
 
 def _are_copies(job: Job, features: Output, rows: np.ndarray) -> np.ndarray:
     """The verdict on each pair of manifest rows."""
-    output = verdicts_output(job, features)
-    known = output.summary() if output.has() else {"pairs": np.zeros(0, np.int64), "same": np.zeros(0, bool)}
-    pairs = np.sort(rows, axis=1).astype(np.int64) @ [_ROWS, 1]
-    new = np.setdiff1d(pairs, known["pairs"])
-    job.progress.count(len(new), "pairs")
-    if len(new):
-        batches = list(_tiles(np.column_stack(np.divmod(new, _ROWS))))
-        same = job.cluster.run("dedupe", (Task(partial(check_pairs, features, batch), len(batch)) for batch in batches))
-        new = np.concatenate(batches) @ [_ROWS, 1]
-        known = {"pairs": np.append(known["pairs"], new), "same": np.concatenate([known["same"], *same])}
-        output.finish(0, known)
-    return np.isin(pairs, known["pairs"][known["same"]])
+    job.progress.count(len(rows), "pairs")
+    rows, same = np.sort(rows, axis=1), np.zeros(len(rows), bool)
+    if len(rows):
+        batches = list(_tiles(rows))
+        tasks = (Task(partial(check_pairs, features, rows[batch]), len(batch)) for batch in batches)
+        same[np.concatenate(batches)] = np.concatenate(job.cluster.run("dedupe", tasks))
+    return same
 
 
 def _tiles(pairs: np.ndarray) -> Iterator[np.ndarray]:
-    """Sorted pairs, in batches that span few shards on either side, since a shard's proofs are read whole."""
+    """The pairs' places, in batches that span few shards on either side, since a shard's proofs are read whole."""
     size = np.clip(len(pairs) // 64, *_PAIRS_PER_TASK)
-    for band in np.array_split(pairs, math.ceil(math.sqrt(len(pairs) / size))):
-        yield from np.array_split(band[np.argsort(band[:, 1])], math.ceil(len(band) / size))
-
-
-def _best_copies(job: Job, output: Output, images: Selection, files: pd.DataFrame) -> Arrays:
-    def check(pairs: np.ndarray) -> np.ndarray:
-        return _are_copies(job, images.features, images.rows[pairs])
-
-    searched = job.store.output("candidates", output.key)
-    space = Space(images.columns("signatures"), signature_vectors)
-    found = search(job, "dedupe", searched, space, images, duplicates.CANDIDATES)
-    queries, places = np.nonzero(1 - found.distances**2 / 2 >= duplicates.MIN_SIMILARITY)
-    pairs = np.unique(np.sort(np.column_stack([queries, found.neighbours[queries, places]]), axis=1), axis=0)
-    # The best copy has the most pixels, then the most bytes.
-    quality = np.argsort(np.lexsort((files["size"], files["width"].astype(np.int64) * files["height"])))
-    return {"best": duplicates.group_copies(pairs, check(pairs), check, quality)}
+    for band in np.array_split(np.argsort(pairs[:, 0]), math.ceil(math.sqrt(len(pairs) / size))):
+        yield from np.array_split(band[np.argsort(pairs[band, 1])], math.ceil(len(band) / size))

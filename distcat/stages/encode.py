@@ -11,7 +11,7 @@ from distcat.methods.weighting import count_words, fit_weights, image_vectors
 from distcat.settings import EncodeSettings, Settings
 from distcat.stages.codebook import codebook
 from distcat.stages.job import Job, Selection
-from distcat.stages.search import Space
+from distcat.stages.space import Space
 from distcat.storage.outputs import SHARD_ROWS, Arrays, Output
 from distcat.storage.rows import by_shard, take
 
@@ -34,7 +34,7 @@ class _Vectors:
 def encode(job: Job, images: Selection, later_rows: np.ndarray | None = None) -> Space:
     """The space of the images' vectors, as learned from them. `later_rows`, in later shards, are put into it too."""
     settings, size = job.settings, len(codebook(job, images))
-    with job.progress.stage("encode"):
+    with job.stage("encode"):
         words = _words_output(images, settings)
         words.write_metadata()
         rows = images.rows if later_rows is None else np.concatenate([images.rows, later_rows])

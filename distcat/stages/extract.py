@@ -59,7 +59,7 @@ def extract(
     job: Job, manifest: pd.DataFrame, paths: Collection[str] | None = None, meanwhile: Callable[[], None] | None = None
 ) -> tuple[Output, pd.DataFrame]:
     """The features, and the present files with what was found out about each. Given `paths`, their shards alone."""
-    with job.progress.stage("extract"):
+    with job.stage("extract"):
         settings = job.settings.features
         model = store_model(job.store, settings)
         features = open_features(job.store, settings, shard_count(manifest))

@@ -1,6 +1,7 @@
 """What the stages share: the job, the images that they work on, and the keys of their outputs."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import TypeVar
@@ -9,6 +10,7 @@ import numpy as np
 
 from distcat.cluster.tasks import Cluster, Task
 from distcat.errors import DistcatError
+from distcat.memory import release_freed
 from distcat.progress import Progress
 from distcat.settings import Settings
 from distcat.storage.outputs import Arrays, Damaged, Output, Store, digest, overlapped
@@ -27,6 +29,7 @@ DEPENDS_ON: dict[str, dict] = {
     "words": _WORDS,
     "weights": {**_WORDS, "encode": True},
     "shortlist": _SHORTLIST,
+    "index": _SHORTLIST,
     "match": _GRAPH,
     "graph": _GRAPH,
     "hierarchy": {**_GRAPH, "cut": {"similarity"}},
@@ -67,6 +70,13 @@ class Job:
     settings: Settings
     cluster: Cluster
     progress: Progress
+
+    @contextmanager
+    def stage(self, name: str) -> Iterator[None]:
+        """Shows the stage's progress, and hands back the memory that it has freed."""
+        with self.progress.stage(name):
+            yield
+            release_freed()
 
     def unfinished(self, output: Output, sizes: Mapping[int, int], unit: str = "images") -> list[int]:
         """Which of the pieces are still to do. Starts the count of progress, given the units in each piece."""

@@ -20,7 +20,7 @@ _TASK_PRODUCTS = 4e9  # Multiplications in a task's descriptor distances, where 
 
 def match(job: Job, output: Output, images: Selection, found: Found) -> np.ndarray:
     """The raw score of each candidate of the last images, which `found` is about. Lower is better."""
-    with job.progress.stage("match"):
+    with job.stage("match"):
         columns = images.columns(*LOCAL_FEATURES)
         size, first = row_bytes(columns), len(images) - len(found.order)
         products = found.neighbours.shape[1] * float(images.counts.mean()) * size

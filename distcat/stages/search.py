@@ -1,37 +1,21 @@
-"""Each image's nearest neighbours, by tasks over blocks: exact in a small archive, by coarse cells in a large one."""
+"""Each image's nearest neighbours, by tasks over blocks: by coarse cells where that pays, and otherwise exact."""
 
 import math
-from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import partial
+from functools import partial, reduce
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
-from distcat.methods.neighbours import learn_cells, nearest, nearest_cells
-from distcat.stages.job import Job, Selection, joined, piece_task
+from distcat.methods.neighbours import nearest, nearest_of_both
+from distcat.stages import cells
+from distcat.stages.job import Job, Selection, joined
+from distcat.stages.space import BLOCK, Space
 from distcat.stages.supply import Order, run_orders
-from distcat.storage.outputs import SHARD_ROWS, Arrays, Output, digest
-from distcat.storage.rows import Columns, take
+from distcat.storage.outputs import Arrays, Output
 
-EXACT_IMAGES = 32_768
-CELL_IMAGES = 2048  # on average
-PROBES = 12  # An image is a candidate for the images of this many cells, its nearest.
-_BLOCK = 2048
-_SAMPLE_BYTES = 256 * 2**20
+FEW_QUERIES = 8192  # Comparing these with every image costs less than dividing the archive into cells.
 
-
-@dataclass(frozen=True)
-class Space:
-    """Where images are points: `vectors` turns rows of the `columns` into float32 coordinates."""
-
-    columns: Columns
-    vectors: Callable[[Arrays], np.ndarray]
-
-    def blocks(self, arrays: Arrays, numbers: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        for start in range(0, len(numbers), _BLOCK):
-            block = slice(start, start + _BLOCK)
-            yield numbers[block], self.vectors({name: array[block] for name, array in arrays.items()})
+_Block = tuple[np.ndarray, np.ndarray]  # Queries, and the candidates for them.
 
 
 @dataclass(frozen=True)
@@ -44,68 +28,36 @@ class Found:
 def search(job: Job, stage: str, output: Output, space: Space, images: Selection, count: int, first: int = 0) -> Found:
     """The `count` nearest of all the images, for each image from `first` on."""
     everyone = np.arange(len(images))
-    cells = [(everyone, everyone)] if len(images) <= EXACT_IMAGES else _cells(job, stage, output, space, images)
-    step = 512 if len(images) <= 4 * _BLOCK else _BLOCK
-    blocks = [
-        (queries, candidates)
-        for members, candidates in cells
-        if len(asking := members[members >= first])
-        for queries in np.array_split(asking, math.ceil(len(asking) / step))
-    ]
+    if len(images) > cells.EXACT_IMAGES and len(images) - first > FEW_QUERIES:
+        divided = cells.divide(job, stage, output, space, images)
+        passes = [
+            [block for cell in divided for block in _blocks(cell.members[cell.members >= first], cell.candidates)]
+        ]
+    else:
+        parts = np.array_split(everyone, math.ceil(len(images) / cells.EXACT_IMAGES))
+        passes = [_blocks(everyone[first:], part, 512 if len(images) <= 4 * BLOCK else BLOCK) for part in parts]
+    blocks = [block for one_pass in passes for block in one_pass]
 
     def order(piece: int) -> Order:
         queries, candidates = blocks[piece]
-        return Order(piece, images.rows[candidates], partial(_search, space, queries, candidates, count), len(queries))
+        rows = images.rows[np.concatenate([candidates, queries])]
+        return Order(piece, rows, partial(_search, space, queries, candidates, count), len(queries))
 
     todo = job.unfinished(output, {piece: len(queries) for piece, (queries, _) in enumerate(blocks)})
     run_orders(job, stage, output, space.columns, len(images), map(order, todo))
-    asked = np.concatenate([queries for queries, _ in blocks]) - first
-    return Found(**joined(output, range(len(blocks)), asked), order=asked)
+    # Each pass has the same queries in the same order.
+    asked = np.concatenate([queries for queries, _ in passes[0]]) - first
+    found = (joined(output, pieces, asked) for pieces in np.arange(len(blocks)).reshape(len(passes), -1).tolist())
+    return Found(*reduce(nearest_of_both, ((part["neighbours"], part["distances"]) for part in found)), asked)
 
 
-def cells_output(job: Job, output: Output) -> Output:
-    return job.store.output("cells", digest(output.path))
+def _blocks(queries: np.ndarray, candidates: np.ndarray, step: int = BLOCK) -> list[_Block]:
+    parts = np.array_split(queries, math.ceil(len(queries) / step)) if len(queries) else []
+    return [(part, candidates) for part in parts]
 
 
 def _search(space: Space, queries: np.ndarray, candidates: np.ndarray, count: int, arrays: Arrays) -> Arrays:
-    places = np.searchsorted(candidates, queries)
-    vectors = space.vectors({name: array[places] for name, array in arrays.items()})
+    """The arrays hold the candidates, then the queries."""
+    vectors = space.vectors({name: array[len(candidates) :] for name, array in arrays.items()})
     neighbours, distances = nearest(vectors, queries, space.blocks(arrays, candidates), count)
     return {"neighbours": neighbours, "distances": distances}
-
-
-def _cells(
-    job: Job, stage: str, output: Output, space: Space, images: Selection
-) -> list[tuple[np.ndarray, np.ndarray]]:
-    """Each cell's members, and the candidates for them, which include them. Both ascend."""
-    cells = cells_output(job, output)
-
-    def learn() -> Arrays:
-        width = space.vectors(take(space.columns, images.rows[:1])).shape[1]
-        wanted = math.ceil(len(images) / CELL_IMAGES)
-        size = min(max(64 * wanted, 10_000), _SAMPLE_BYTES // (4 * width))
-        sample = space.vectors(take(space.columns, images.rows[:size]))  # In order of hash, the first are a fair draw.
-        with threadpool_limits(1):
-            return {"centres": learn_cells(sample, wanted, job.settings.seed)}
-
-    cells.once(learn)
-    by_row = np.argsort(images.rows)
-    batches = dict(enumerate(np.array_split(by_row, math.ceil(len(images) / (64 * SHARD_ROWS))), start=1))
-    todo = job.unfinished(cells, {piece: len(batch) for piece, batch in batches.items()})
-    rows = {piece: images.rows[batches[piece]] for piece in todo}
-    job.cluster.run(stage, (piece_task(cells, n, partial(_probe, cells, space, rows[n]), len(rows[n])) for n in todo))
-
-    probes = joined(cells, batches, by_row)["probes"]
-    entries = np.argsort(probes.T.ravel(), kind="stable")  # By cell, then by how near the cell is to the image.
-    lists = np.split(entries, np.flatnonzero(np.diff(probes.T.ravel()[entries])) + 1)
-    found = []
-    for listed in lists:
-        members = listed[listed < len(images)]
-        found.append((members, np.sort(listed[: max(2 * PROBES * CELL_IMAGES, len(members))] % len(images))))
-    return found
-
-
-def _probe(cells: Output, space: Space, rows: np.ndarray) -> Arrays:
-    centres = cells.summary()["centres"]
-    blocks = space.blocks(take(space.columns, rows), rows)
-    return {"probes": np.concatenate([nearest_cells(vectors, centres, PROBES) for _, vectors in blocks])}

@@ -14,6 +14,7 @@ from distcat.cluster.preflight import Needs
 from distcat.cluster.tasks import Cluster
 from distcat.errors import UsageError
 from distcat.features.extractors import make_extractor
+from distcat.methods.codebook import import_learners
 from distcat.progress import Progress
 from distcat.stages.extract import extract, store_model
 from distcat.stages.job import Job, healing
@@ -98,7 +99,7 @@ def _run(job: Job, listing: pd.DataFrame, trials: list[Trial]) -> list[Outcome]:
     outcomes: list[Outcome] = []
 
     def run(group: list[Trial]) -> list[Outcome]:
-        features, files = extract(replace(job, settings=group[0].settings), manifest, _needed(group))
+        features, files = extract(replace(job, settings=group[0].settings), manifest, _needed(group), import_learners)
         found = []
         for count, trial in enumerate(group, len(outcomes) + 1):
             told = described(trial.point.label | {"repeat": trial.repeat})

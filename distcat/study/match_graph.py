@@ -30,7 +30,7 @@ def draw_match_graph(axes: Axes, outcome: Outcome) -> None:
     images, settings = outcome.images, outcome.trial.settings
     if len(images) < 2:
         return
-    graph = stored_graph(images.features, images.output("graph", settings).summary())
+    graph = stored_graph(images.features, images.output("graph", settings))
     labels = images.output("cut", settings).summary()["labels"]
     weights = similarity_matrix(graph.matches, settings.cut)[:MOST_IMAGES, :MOST_IMAGES].toarray()
     side = int(np.ceil(np.sqrt(_CELLS_PER_IMAGE * len(weights))))

@@ -67,7 +67,7 @@ def _without_idle_matching(settings: Settings) -> Settings:
 def run_trial(job: Job, features: Output, files: pd.DataFrame, trial: Trial) -> Outcome:
     groups = dedupe(job, features, files[files["path"].isin(trial.classes.index)])
     graph = build_graph(job, groups.images)
-    categories = cut(job, groups.images, graph)
+    categories = cut(job, graph)
 
     table = assigned(job.settings, groups, graph, categories)
     table["class"] = pd.factorize(table["path"].map(trial.classes))[0]

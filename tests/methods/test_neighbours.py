@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial.distance import cdist
 
-from distcat.methods.neighbours import learn_cells, nearest, nearest_cells
+from distcat.methods.neighbours import learn_cells, nearest, nearest_cells, nearest_of_both
 
 
 @given(st.integers(1, 40), st.integers(1, 12), st.integers(1, 15), st.integers(0, 99))
@@ -25,3 +25,11 @@ def test_an_images_cells_are_its_nearest_whatever_its_batch():
     cells = nearest_cells(vectors, centres, 3)
     assert (cells[:, 0] == cdist(vectors, centres).argmin(axis=1)).mean() > 0.98
     assert (cells == np.vstack([nearest_cells(vector[None], centres, 3) for vector in vectors])).all()
+
+
+@given(st.integers(2, 40), st.integers(1, 12), st.integers(0, 99))
+def test_two_searches_join_into_the_search_of_all(size, count, seed):
+    vectors, numbers = np.random.default_rng(seed).integers(0, 999, (size, 6)).astype(np.float32), np.arange(size)
+    blocks = [(part, vectors[part]) for part in np.array_split(numbers, 2)]
+    joined = nearest_of_both(*(nearest(vectors, numbers, [block], count) for block in blocks))
+    np.testing.assert_array_equal(joined, nearest(vectors, numbers, blocks, count))

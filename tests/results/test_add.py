@@ -90,3 +90,36 @@ def test_copies_are_not_compared_again_when_the_archive_grows(sort, photos, tmp_
     table = sort(photos, tmp_path / "run").add(more, client=client).table()
     assert (table["duplicate_of"] != "").sum() == 2
     assert len(compared) == len(set(compared)) >= 2
+
+
+@pytest.mark.parametrize("best", ["stays", "leaves", "arrives"])
+def test_copies_are_grouped_as_in_a_fresh_run_whichever_is_the_best(sort, photos, more, tmp_path, client, best):
+    with Image.open(photos / "coins/0-0.jpg") as original:
+        for folder, quality in (photos, 70), (photos, 60), (more, 98 if best == "arrives" else 50):
+            original.save(folder / f"coins/copy{quality}.jpg", quality=quality)
+    run = sort(photos, tmp_path / "run")
+    if best == "leaves":
+        (photos / "coins/0-0.jpg").unlink()
+    grouped = run.add(more, client=client).table()["duplicate_of"]
+    assert (grouped != "").sum() == 3 - (best == "leaves")
+    assert grouped.equals(sort([photos, more], tmp_path / "fresh").table()["duplicate_of"])
+
+
+def test_a_few_images_meet_the_same_candidates_in_several_passes(finished, more, tmp_path, client, request):
+    expected = distcat.open_run(shutil.copytree(finished, tmp_path / "one")).add(more, client=client).table()
+    request.getfixturevalue("small_cells")
+    pd.testing.assert_frame_equal(distcat.open_run(finished).add(more, client=client).table(), expected)
+
+
+def test_many_images_are_added_by_cells(sort, archive, tmp_path, client, small_cells):
+    run = sort(archive, tmp_path / "run").add(write_archive(tmp_path / "more", count=4, seed=1), client=client)
+    assert run.evaluate()["accuracy"] >= 0.9
+
+
+@pytest.mark.parametrize("part", ["done", "matches"])
+def test_a_grown_run_that_loses_its_graph_is_sorted_afresh(finished, archive, more, tmp_path, client, sort, part):
+    distcat.open_run(finished).add(more, client=client)
+    for file in finished.glob(f"store/outputs/graph-*/{part}/0"):
+        file.unlink()
+    table = distcat.categorize(output=finished, client=client).table()
+    pd.testing.assert_frame_equal(table, sort([archive, more], tmp_path / "fresh").table())

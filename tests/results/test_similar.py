@@ -4,7 +4,7 @@ import pytest
 from PIL import Image
 
 import distcat
-from tests.archives import cli, views
+from tests.archives import cli, views, write_archive
 
 
 def test_a_picture_from_outside_finds_its_kind_best_first(finished, tmp_path):
@@ -38,3 +38,23 @@ def test_damage_met_by_a_search_is_repaired_by_the_next_run(finished, archive, c
         distcat.open_run(finished).similar(archive / "coins/0-2.jpg")
     distcat.categorize(output=finished, client=client)
     assert distcat.open_run(finished).similar(archive / "coins/0-2.jpg") == expected
+
+
+def test_a_large_run_is_searched_by_its_index_and_its_later_images(sort, photos, tmp_path, client, small_cells):
+    more = write_archive(tmp_path / "more", count=1, seed=1)
+    run = sort(photos, tmp_path / "run")
+    (photos / "coins/0-0.jpg").unlink()
+    run.add(more, client=client)
+    for chunk in tmp_path.glob("run/store/outputs/words-*/words/c.0*"):  # Only a search of everything needs it.
+        chunk.unlink()
+    images = [str(image) for image in (*photos.glob("*/*"), *more.glob("*/*"))]
+    assert [run.similar(image, 1)[0]["path"] for image in images] == images
+    assert {match["path"] for match in run.similar(images[0], 100)} == set(images)
+
+
+def test_a_damaged_index_is_repaired_by_the_next_run(sort, archive, tmp_path, small_cells):
+    expected = sort(archive, tmp_path / "run").similar(archive / "coins/0-2.jpg", 100)
+    next(tmp_path.glob("run/store/outputs/index-*/done/2")).write_bytes(b"damaged")
+    with pytest.raises(distcat.DistcatError, match="damaged"):
+        distcat.open_run(tmp_path / "run").similar(archive / "coins/0-2.jpg", 100)
+    assert sort(archive, tmp_path / "run").similar(archive / "coins/0-2.jpg", 100) == expected

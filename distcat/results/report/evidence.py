@@ -1,31 +1,14 @@
-"""Why an image is where it is: its best match, and the features on which the two agree."""
-
-from dataclasses import replace
+"""Why an image is where it is: the features on which it agrees with its best match."""
 
 import numpy as np
 import pandas as pd
 
-from distcat.methods.graph import ranked
 from distcat.results.result import Result
 from distcat.stages.match import LOCAL_FEATURES
 from distcat.storage.rows import row_bytes, take
 
 _LINES = 24  # More would hide the pictures.
-_BLOCK = 65_536  # nodes ranked at a time
 _FEATURE_BYTES = 256 * 2**20
-
-
-def best_matches(result: Result) -> np.ndarray:
-    """For each row of the result's files, the row of its best match; -1 without one."""
-    matches, file_of_node = result.graph.matches, np.append(result.file_of_node, -1)
-    best = np.full(len(file_of_node), -1)
-    for start in range(0, len(matches.neighbours), _BLOCK):
-        block = slice(start, min(start + _BLOCK, len(matches.neighbours)))
-        part = replace(matches, **{name: array[block] for name, array in vars(matches).items() if array is not None})
-        candidates = file_of_node[part.neighbours]
-        weights = np.where(candidates >= 0, ranked(part, result.settings.cut), 0)
-        best[block] = np.where(weights.any(axis=1), candidates[np.arange(len(weights)), weights.argmax(axis=1)], -1)
-    return best[result.files["node"]]
 
 
 def pair_limit(result: Result) -> int:

@@ -11,12 +11,13 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 from jinja2 import Environment, FileSystemLoader
-from scipy.sparse import csr_array
 
 from distcat.results.edited import Edited
 from distcat.results.edits_file import MAX_NAME
-from distcat.results.report import evidence, summary
+from distcat.results.report import evidence
+from distcat.results.report.account import account
 from distcat.results.report.members import DOUBTFUL, TYPICAL, showcase, surest_first
+from distcat.results.report.relations import relations
 from distcat.results.result import Result
 from distcat.storage.folder import Folder
 from distcat.storage.outputs import SHARD_ROWS, digest, overlapped
@@ -47,9 +48,9 @@ class _DataFiles:
         overlapped(self._folder.delete, (f"{_DATA}/{name}" for name in self._found - self._wanted))
 
 
-def write_report(run: Edited, similarity: csr_array) -> None:
+def write_report(run: Edited) -> None:
     result, folder = run.result, run.result.store.folder
-    data, best = _DataFiles(folder), evidence.best_matches(result)
+    data, (best, nearest) = _DataFiles(folder), relations(run)
     # Chosen before edits, so that an edit leaves these files as they are.
     unedited = surest_first(result.files[result.files["status"] == "ok"])
     shards = _shards(data, result, unedited)
@@ -59,12 +60,11 @@ def write_report(run: Edited, similarity: csr_array) -> None:
     ordered = run.images.loc[unedited.index].assign(confidence=unedited["confidence"])
     promoted = showcase(ordered[~ordered["moved"]], EXPLAINED).index.difference(explained.index)
     columns = _columns(run, ordered, best)
-    nearest = summary.nearest_categories(run, similarity)
     content = {
         "report": run.report,
         "title": posixpath.basename(str(folder).rstrip("/")),
         "location": str(folder),
-        "account": summary.account(result.files),
+        "account": account(result.files),
         "categories": [[number, run.names.get(number, ""), nearest[number]] for number in run.numbers],
         "notCarried": run.not_carried[:_LOST_LISTED],
         "limits": {"typical": TYPICAL, "doubtful": DOUBTFUL, "name": MAX_NAME, "shardRows": SHARD_ROWS},

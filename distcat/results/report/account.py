@@ -1,0 +1,19 @@
+"""The report's account of every file."""
+
+from typing import Any
+
+import pandas as pd
+
+_LISTED = 1000  # skipped files, and as many failed ones
+_REASONS = 20
+
+
+def account(files: pd.DataFrame) -> dict[str, Any]:
+    def unused(status: str) -> dict[str, Any]:
+        rows = files.loc[files["status"] == status, ["path", "reason"]]
+        reasons = rows["reason"].value_counts().sort_index().sort_values(ascending=False, kind="stable")
+        listed = rows.head(_LISTED).to_numpy().tolist()
+        return {"count": len(rows), "reasons": list(reasons.head(_REASONS).items()), "files": listed}
+
+    used = {"used": int((files["status"] == "ok").sum()), "copies": int((files["duplicate_of"] != "").sum())}
+    return {"files": len(files), **used, "skipped": unused("skipped"), "failed": unused("failed")}
