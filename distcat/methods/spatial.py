@@ -99,7 +99,7 @@ def _frozen(array: np.ndarray, dtype: type) -> np.ndarray:
 
 
 def _workspace(features: int, length: int, depth: int) -> steps.Workspace:
-    width, pairs = -(-features // LANES) * LANES, -(-length // 2)
+    width, pairs = -(-features // LANES) * LANES, -(-length // 4) * 2
 
     def table(dtype: type, *shape: int) -> np.ndarray:
         """Aligned, since a vector that straddles two cache lines costs two loads."""

@@ -4,7 +4,7 @@ The query's features lie along the vector lanes. Products, cosines and gains are
 order in which a processor adds it up. A match's gain is what it is worth as an inlier: higher is better.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -24,7 +24,7 @@ EUCLIDEAN, HAMMING, COSINE = range(3)  # what a gain is made from
 class Workspace(NamedTuple):
     """Tables reused from pair to pair. W is the number of features, rounded up to whole vectors."""
 
-    rows: np.ndarray  # (W, D) int16: one image's descriptors, with D even
+    rows: np.ndarray  # (W, D) int16: one image's descriptors, with D a multiple of 4
     pairs: np.ndarray  # (W, D / 2) int32: the same memory
     scales: np.ndarray  # (W,) float32: their inverse lengths
     query_pairs: np.ndarray  # (W / 16 * D / 2, 16) int32: the query's pairs, transposed 16 features at a time
@@ -56,24 +56,31 @@ def _widen(descriptors: np.ndarray, count: int, encoding: int, rows: np.ndarray,
 
 
 @kernel
+def _products(query: tuple, pairs: np.ndarray, feature: int, pair: int) -> Any:
+    """Four dimensions' share of the dot products of 16 query features with one candidate feature."""
+    low, high = spread(pairs[feature, pair]), spread(pairs[feature, pair + 1])
+    return pair_products(query[0], low) + pair_products(query[1], high)
+
+
+@kernel
 def _best_matches(work: Workspace, query_count: int, count: int) -> None:
     """Line 1, keeping only the L best of each row of D. A chain of min and max sorts the keys without a branch."""
     pairs, query_pairs, keys, scales = work.pairs, work.query_pairs, work.keys, work.scales
     shift = spread(FEATURES)
     for lane in range(0, query_count, LANES):
-        block, query_scale = lane // LANES * pairs.shape[1], load(work.query, 2, lane) * spread(float(ONE))
+        block, query_scale = lane // LANES * pairs.shape[1], load(work.query, 2, lane) * spread(-float(ONE))
         for level in range(len(keys)):
             store(keys, level, lane, spread(NO_MATCH))
         for tile in range(0, count, TILE):
             first = np.uint64(tile)
             second, third, fourth = first + np.uint64(1), first + np.uint64(2), first + np.uint64(3)
             a = b = c = d = spread(0)
-            for pair in range(pairs.shape[1]):
-                query = load(query_pairs, block + pair, 0)
-                a = a + pair_products(query, spread(pairs[first, pair]))
-                b = b + pair_products(query, spread(pairs[second, pair]))
-                c = c + pair_products(query, spread(pairs[third, pair]))
-                d = d + pair_products(query, spread(pairs[fourth, pair]))
+            # The sums are negated. Added, each product would be fused with its sum, and wait for the one before.
+            for step in range(pairs.shape[1] // 2):
+                pair = 2 * step
+                query = load(query_pairs, block + pair, 0), load(query_pairs, block + pair + 1, 0)
+                a, b = a - _products(query, pairs, first, pair), b - _products(query, pairs, second, pair)
+                c, d = c - _products(query, pairs, third, pair), d - _products(query, pairs, fourth, pair)
             a = convert(convert(a) * query_scale * spread(scales[first])) * shift + spread(first)
             b = convert(convert(b) * query_scale * spread(scales[second])) * shift + spread(second)
             c = convert(convert(c) * query_scale * spread(scales[third])) * shift + spread(third)
