@@ -56,14 +56,6 @@ def against_estimate(images: Path, run: Path, preset: str, k: object = "auto") -
     return cost
 
 
-def time_commands(run: Path, labels: Path, query: Path) -> None:
-    """Those that need only the run."""
-    (edits := labels.with_name("edits.json")).write_text(json.dumps({"names": {"0": "first"}, "merges": [[1, 2]]}))
-    for name, *arguments in ["status"], ["evaluate", "--labels", labels], ["similar", query], ["edit", edits]:
-        cost = distcat(name, run, *arguments)
-        print(f"{name}: {cost.seconds:.1f} s, {cost.driver_gb:.2f} GB", flush=True)
-
-
 def evaluated(run: Path, labels: Path) -> dict[str, float]:
     return json.loads(subprocess.check_output([DISTCAT, "evaluate", run, "--labels", labels, "--json"]))
 

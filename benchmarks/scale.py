@@ -5,40 +5,46 @@ import hashlib
 import io
 import resource
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from functools import cache, partial
 from importlib import import_module
+from multiprocessing import get_context
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-import pandas as pd
 import psutil
 from PIL import Image
 
-from benchmarks.commands import evaluated, time_commands
+from benchmarks.commands import evaluated
+from benchmarks.others import FOLDERS, file_name, time_others
+from benchmarks.views import write_views
 from distcat.cluster.tasks import Cluster, Task
 from distcat.methods.descriptors import unit_vectors
 from distcat.methods.neighbours import nearest
-from distcat.pipeline import categorise
+from distcat.pipeline import drive
 from distcat.progress import Progress
+from distcat.request import request_run
 from distcat.results.result import load_result
 from distcat.settings import Settings
 from distcat.stages.encode import stored_space
 from distcat.stages.extract import open_features, store_model
 from distcat.stages.job import Job
 from distcat.stages.match import LOCAL_FEATURES
+from distcat.stages.scan import list_files, record_files
 from distcat.stages.shard import Fact
 from distcat.storage.folder import Folder
-from distcat.storage.manifest import shard_count, updated
+from distcat.storage.manifest import shard_count
 from distcat.storage.outputs import SHARD_ROWS, Output, Store
-from distcat.storage.record import Record, mark, require_record, write_record
+from distcat.storage.record import mark, require_record
 from distcat.storage.rows import by_shard, take
-from distcat.storage.sources import COLUMNS
 
 FAMILY = 5  # Categories come in families that share half of what they are.
 FACTORS = 8  # Directions in which a category's members vary.
+PICTURES = 997
 
 
 def planted(images: int, categories: int) -> np.ndarray:
@@ -57,6 +63,11 @@ def prototype(category: int, shape: tuple[int, ...]) -> np.ndarray:
     return (own + family) / np.float32(2**0.5)
 
 
+def noise_picture(rng: np.random.Generator) -> bytes:
+    Image.fromarray(rng.integers(0, 255, (6, 8, 3), np.uint8)).resize((128, 96)).save(picture := io.BytesIO(), "JPEG")
+    return picture.getvalue()
+
+
 def write_shard(features: Output, shard: int, rows: np.ndarray, labels: np.ndarray) -> None:
     rng, chunks = np.random.default_rng(shard), {name: features.blank_chunk(name) for name in features.zarr_arrays}
     count, patches, width = len(rows), *chunks["descriptors"].shape[1:]
@@ -71,9 +82,9 @@ def write_shard(features: Output, shard: int, rows: np.ndarray, labels: np.ndarr
     chunks["signatures"][:count] = rng.integers(-127, 128, chunks["signatures"][:count].shape)
     for name, chunk in chunks.items():
         features.write_chunk(name, shard, chunk)
-    Image.fromarray(rng.integers(0, 255, (6, 8, 3), np.uint8)).resize((128, 96)).save(picture := io.BytesIO(), "JPEG")
+    picture = noise_picture(rng)
     for name in features.packs:
-        features.save_pack(name, shard, [picture.getvalue()] * SHARD_ROWS)
+        features.save_pack(name, shard, [picture] * SHARD_ROWS)
     hashes = (hashlib.sha256(b"%d" % row).hexdigest()[:32] for row in rows)
     facts = [
         asdict(Fact(row, "ok", "", False, own, 400, 300, patches, True)) for row, own in zip(rows, hashes, strict=True)
@@ -119,26 +130,52 @@ class Watched(Progress):
         self.note(f"{name:<10} the driver has peaked at {peak_gb():.2f} GB")
 
 
-def sort_planted(run: Path, paths: pd.Series, labels: np.ndarray) -> None:
-    settings, progress, folder = Settings(), Watched(), Folder(str(run))
-    blank = {name: "" if kind is str else 0 for name, kind in COLUMNS.items()}
-    manifest = updated(None, pd.DataFrame(blank | {"path": paths}), ())
-    with Cluster(progress) as cluster:
-        job, rows = Job(Store(folder), settings, cluster, progress), manifest["row"].to_numpy()
+def write_placeholders(images: Path, count: int) -> None:
+    """Files for the records to stand for, as hard links to a few small pictures."""
+    for number in range(count):
+        file = file_name(images, number)
+        if number < FOLDERS:
+            file.parent.mkdir(parents=True)
+        if number < PICTURES:
+            file.write_bytes(noise_picture(np.random.default_rng(number)))
+        else:
+            file.hardlink_to(file_name(images, number % PICTURES))
+
+
+def plant(run: Path, images: Path, labels: Path) -> int:
+    """Leave the run as if extraction had just ended. Returns the number of categories."""
+    settings, progress, folder = Settings(), Progress(), Folder(str(run))
+    with Cluster(progress) as cluster, progress.stage("plant"):
+        job = Job(Store(folder), settings, cluster, progress)
         mark(folder)
+        manifest = record_files(job, list_files(job, [str(images)]))
+        rows, classes = manifest["row"].to_numpy(), planted(len(manifest), len(manifest) // 1000)
+        manifest.assign(label=classes)[["path", "label"]].to_csv(labels, index=False)
         store_model(job.store, settings.features)
         features = open_features(job.store, settings.features, shard_count(manifest))
-        planting = (Task(partial(write_shard, features, n, rows[at], labels[at])) for n, at in by_shard(rows))
-        with progress.stage("plant"):
-            progress.count(features.shards, "shards")
-            cluster.run("plant", planting)
-        record = Record([], settings.model_dump(mode="json"))
-        write_record(folder, replace(record, result=categorise(job, record, manifest)[0]))
+        progress.count(features.shards, "shards")
+        cluster.run(
+            "plant", (Task(partial(write_shard, features, n, rows[at], classes[at])) for n, at in by_shard(rows))
+        )
+    return classes.max() + 1
+
+
+def sort_planted(run: Path, images: Path, count: int) -> None:
+    progress = Watched()
+    with Cluster(progress) as cluster:
+        drive(request_run(Folder(str(run)), [str(images)], None), cluster, progress)
         print(f"peak memory: driver {peak_gb():.2f} GB, worker {max(cluster.connect().run(peak_gb).values()):.2f} GB")
-    seconds = sum(seconds for stage, seconds in progress.seconds.items() if stage not in ("plant", "extract"))
-    print(f"{len(paths):,} records: {1000 * seconds / len(paths):.2f} ms each after extraction; {progress.seconds}")
-    stored = sum(file.stat().st_size for name in LOCAL_FEATURES for file in (run / features.path / name).iterdir())
+    seconds = sum(seconds for stage, seconds in progress.seconds.items() if stage not in ("scan", "extract"))
+    print(f"{count:,} records: {1000 * seconds / count:.2f} ms each after extraction; {progress.seconds}")
+    chunks = (file for name in LOCAL_FEATURES for file in run.glob(f"store/outputs/features-*/{name}/*"))
+    stored = sum(file.stat().st_size for file in chunks)
     print(f"match read {progress.read['match'] / stored:.1f} times the features' {stored / 1e9:.1f} GB", flush=True)
+
+
+def alone(function: Callable[..., Any], *arguments: object) -> Any:
+    """Call it in a new process, whose peak memory is then its own."""
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        return pool.submit(function, *arguments).result()
 
 
 def main() -> None:
@@ -146,17 +183,17 @@ def main() -> None:
     parser.add_argument("images", type=int, nargs="?", default=100_000)
     parser.add_argument("--folder", type=Path, help="work here, and keep the run")
     asked = parser.parse_args()
-    classes = planted(asked.images, asked.images // 1000)
-    paths = pd.Series([f"/made/{number:08}.jpg" for number in range(asked.images)])
     with tempfile.TemporaryDirectory() as scratch:
-        run, labels, query = (Path(asked.folder or scratch, name) for name in ("run", "labels.csv", "query.jpg"))
-        sort_planted(run, paths, classes)
-        pd.DataFrame({"path": paths, "label": classes}).to_csv(labels, index=False)
+        names = "run", "images", "more", "labels.csv"
+        run, images, more, labels = (Path(asked.folder or scratch, name).absolute() for name in names)
+        write_placeholders(images, asked.images)
+        write_views(more, range(1000))
+        categories = alone(plant, run, images, labels)
+        alone(sort_planted, run, images, asked.images)
         found = evaluated(run, labels)
-        print(f"{found['categories']} categories for {classes.max() + 1} planted, ARI {found['ari']:.3f}")
+        print(f"{found['categories']} categories for {categories} planted, ARI {found['ari']:.3f}")
         print(f"recall of the 10 nearest: {recall(run):.3f}", flush=True)
-        Image.effect_mandelbrot((400, 300), (-2, -1, 1, 1), 50).save(query)
-        time_commands(run, labels, query)
+        time_others(run, labels, images, more)
 
 
 if __name__ == "__main__":

@@ -14,7 +14,6 @@ from benchmarks.commands import (
     labelled_table,
     measured,
     stage_seconds,
-    time_commands,
 )
 from benchmarks.data import disguise, labelled_files
 from distcat.methods.metrics import agreement
@@ -53,12 +52,11 @@ def one_worker_and_two(scratch: Path, name: str) -> None:
 
 
 def starting(scratch: Path) -> None:
-    images, labels = disguise(labelled_files("caltech101-1")[:100], scratch)
+    images, _ = disguise(labelled_files("caltech101-1")[:100], scratch)
     distcat("run", images, "-o", scratch / "first")  # Prepares the model and compiles the kernels, once for a machine.
     print(f"100 images: {distcat('run', images, '-o', scratch / 'run').seconds:.1f} s")
     for arguments in ["--help"], ["status", scratch / "run"]:
         print(f"{arguments[0]}: {min(distcat(*arguments).seconds for _ in range(3)):.2f} s", flush=True)
-    time_commands(scratch / "run", labels, next(images.iterdir()))
 
 
 def estimates(scratch: Path, name: str, presets: list[str]) -> None:
