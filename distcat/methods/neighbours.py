@@ -4,6 +4,8 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from distcat.methods.compiled import kernel
+
 _EXACT_LENGTH = 2000  # Rounded vectors no longer than this have dot products that float32 holds exactly.
 
 Nearest = tuple[np.ndarray, np.ndarray]  # numbers and distances
@@ -21,20 +23,10 @@ def nearest(
     costs = np.full((len(queries), count), np.inf, np.float32)  # Squared distance, less the query's squared length.
     doubled = -2 * queries
     for block, vectors in blocks:
-        cost = doubled @ vectors.T
-        cost += np.einsum("nd,nd->n", vectors, vectors)
-        place = np.searchsorted(block, own).clip(max=len(block) - 1)
-        inside = np.flatnonzero(block[place] == own)
-        cost[inside, place[inside]] = np.inf
-        best = _smallest(cost, count)
-        costs = np.hstack([costs, np.take_along_axis(cost, best, 1)])
-        numbers = np.hstack([numbers, block[best].astype(np.int32)])
-        best = _smallest(costs, count)
-        costs, numbers = np.take_along_axis(costs, best, 1), np.take_along_axis(numbers, best, 1)
-    order = np.lexsort((numbers, costs))
-    costs, numbers = np.take_along_axis(costs, order, 1), np.take_along_axis(numbers, order, 1)
+        lengths = np.einsum("nd,nd->n", vectors, vectors)
+        _keep_nearest(doubled @ vectors.T, lengths, block.astype(np.int32), own.astype(np.int32), numbers, costs)
     squared = costs + np.einsum("qd,qd->q", queries, queries)[:, None]
-    return np.where(np.isfinite(costs), numbers, -1), np.sqrt(squared.clip(min=0))
+    return numbers, np.sqrt(squared.clip(min=0))
 
 
 def nearest_of_both(one: Nearest, other: Nearest) -> Nearest:
@@ -62,5 +54,25 @@ def nearest_cells(vectors: np.ndarray, centres: np.ndarray, count: int) -> np.nd
     return np.argsort(cost, axis=1, kind="stable")[:, :count].astype(np.int32)
 
 
-def _smallest(values: np.ndarray, count: int) -> np.ndarray:
-    return np.argpartition(values, min(count, values.shape[1]) - 1, axis=1)[:, :count]
+@kernel
+def _keep_nearest(
+    products: np.ndarray,
+    lengths: np.ndarray,
+    block: np.ndarray,
+    own: np.ndarray,
+    numbers: np.ndarray,
+    costs: np.ndarray,
+) -> None:
+    """Insert a block into each query's sorted list. Few candidates get in, so this is mostly one comparison each."""
+    last = costs.shape[1] - 1
+    for query in range(len(own)):
+        worst = costs[query, last]
+        for candidate in range(len(block)):
+            cost = products[query, candidate] + lengths[candidate]
+            if cost < worst and block[candidate] != own[query]:
+                place = last
+                while place and cost < costs[query, place - 1]:
+                    costs[query, place], numbers[query, place] = costs[query, place - 1], numbers[query, place - 1]
+                    place -= 1
+                costs[query, place], numbers[query, place] = cost, block[candidate]
+                worst = costs[query, last]

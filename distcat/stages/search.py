@@ -30,9 +30,8 @@ def search(job: Job, stage: str, output: Output, space: Space, images: Selection
     everyone = np.arange(len(images))
     if len(images) > cells.EXACT_IMAGES and len(images) - first > FEW_QUERIES:
         divided = cells.divide(job, stage, output, space, images)
-        passes = [
-            [block for cell in divided for block in _blocks(cell.members[cell.members >= first], cell.candidates)]
-        ]
+        asking = ((cell.members[cell.members >= first], cell.candidates) for cell in divided)
+        passes = [[block for queries, candidates in asking for block in _blocks(queries, candidates)]]
     else:
         parts = np.array_split(everyone, math.ceil(len(images) / cells.EXACT_IMAGES))
         passes = [_blocks(everyone[first:], part, 512 if len(images) <= 4 * BLOCK else BLOCK) for part in parts]
@@ -43,7 +42,8 @@ def search(job: Job, stage: str, output: Output, space: Space, images: Selection
         rows = images.rows[np.concatenate([candidates, queries])]
         return Order(piece, rows, partial(_search, space, queries, candidates, count), len(queries))
 
-    todo = job.unfinished(output, {piece: len(queries) for piece, (queries, _) in enumerate(blocks)})
+    sizes = {piece: len(queries) for piece, (queries, _) in enumerate(blocks)}
+    todo = job.unfinished(output, sizes, "images" if len(passes) == 1 else "searches")
     run_orders(job, stage, output, space.columns, len(images), map(order, todo))
     # Each pass has the same queries in the same order.
     asked = np.concatenate([queries for queries, _ in passes[0]]) - first
