@@ -39,6 +39,7 @@ _TASKS, _TASK_FILES = 8, 48  # The sample: a task for each worker thread, up to 
 _DRIVER_BYTES, _DRIVER_FILE_BYTES, _DRIVER_EDGE_BYTES = 660e6, 1100, 42
 _DRIVER_EDGE_SECONDS = 3e-6
 _STORED_FILE_BYTES, _STORED_EDGE_BYTES = 600, 36
+_WHOLE_VECTOR_BYTES = 768  # of the default network
 _MOST_PICTURE_BYTES = 48_000  # A file's thumbnails and proof, at the very most.
 _MOST_FEATURE_BYTES = 400
 
@@ -164,8 +165,9 @@ def _to_extract(job: Job, listing: pd.DataFrame) -> int:
 
 
 def _graph_bytes(settings: Settings, files: int, images: float) -> float:
-    each_image = 2 * settings.features.max_features + _STORED_EDGE_BYTES * min(settings.shortlist.size, images)
-    return files * _STORED_FILE_BYTES + images * each_image
+    words, edges = 2 * settings.features.max_features, _STORED_EDGE_BYTES * min(settings.shortlist.size, images)
+    indexed = words + _WHOLE_VECTOR_BYTES * (settings.features.kind == "dinov2") if images > cells.EXACT_IMAGES else 0
+    return files * _STORED_FILE_BYTES + images * (words + indexed + edges)
 
 
 def _driver_memory(settings: Settings, files: int, images: float) -> int:
