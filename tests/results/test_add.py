@@ -55,9 +55,9 @@ def test_an_interrupted_add_is_finished_by_a_plain_run(finished, more, client, m
 
 @pytest.mark.parametrize("seed", range(3))
 def test_a_new_kind_of_image_makes_a_new_category(finished, tmp_path, client, seed):
-    run = distcat.open_run(finished).add(write_archive(tmp_path / "more", ["pagoda"], 12, seed), client=client)
-    found = categories(run)
-    assert ((found >= 3) == found.index.str.contains("pagoda")).all()
+    run = distcat.categorize(output=finished, settings={"shortlist.size": 50}, client=client)  # the default
+    found = categories(run.add(write_archive(tmp_path / "more", ["pagoda"], 12, seed), client=client))
+    assert ((found == 3) == found.index.str.contains("pagoda")).all()
 
 
 def test_a_run_can_grow_twice_be_searched_and_be_cut_again(finished, more, tmp_path, client):
