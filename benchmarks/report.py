@@ -20,7 +20,7 @@ from distcat.demo import build_archive
 from distcat.methods.graph import Matches
 from distcat.results.publish import publish
 from distcat.results.result import Result, load_result
-from distcat.stages.graph import Graph
+from distcat.stages.graph import fresh_graph
 from distcat.stages.job import Selection
 from distcat.stages.match import LOCAL_FEATURES
 from distcat.storage.folder import Folder
@@ -70,7 +70,7 @@ def enlarged(run: Path, count: int, categories: int) -> Result:
     neighbours = ((rows[:, None] + rng.integers(1, count, shape)) % count).astype(np.int32)
     matches = Matches(neighbours, np.sort(rng.random(shape, np.float32)), rng.random(shape, np.float32))
     nodes = Selection(large.features, rows, rows.astype(np.uint64), files["count"].to_numpy(np.int32))
-    graph = Graph(large.graph_output, nodes, rows, count)
+    graph = fresh_graph(large.settings, nodes)
     graph.store(matches)
     vars(large).update(files=files, graph=graph)
     return large

@@ -233,7 +233,7 @@ class Run:
         from distcat.storage.outputs import Damaged, Store
 
         latest = load_result(Store(self._folder), require_record(self._folder))
-        if self._loaded is None or self._loaded.keys != latest.keys:
+        if self._loaded is None or self._loaded.key != latest.key:
             self._loaded, self._finder = latest, None
         try:
             yield self._loaded

@@ -21,7 +21,7 @@ from distcat.stages.cut import check_cut, cut
 from distcat.stages.dedupe import Groups, dedupe
 from distcat.stages.extract import extract, store_model
 from distcat.stages.facts import feature_output
-from distcat.stages.graph import build_graph
+from distcat.stages.graph import OF_GRAPH, build_graph, grown_output
 from distcat.stages.index import build_index
 from distcat.stages.job import DEPENDS_ON, Job, healing
 from distcat.stages.place import place_new
@@ -87,9 +87,10 @@ def categorise(job: Job, record: Record, manifest: pd.DataFrame) -> tuple[dict[s
         result = store_result(job.store, settings, groups, graph, categories)
         table = publish(result, job.progress.note)
     needed = [features, feature_output(job.store, settings.features, "model"), groups.output, result.output]
-    selections = images, graph.nodes, graph.founders
-    needed += [selection.output(stage, settings) for stage in DEPENDS_ON for selection in selections]
-    needed += [cells_output(job, graph.founders.output("shortlist", settings))]
+    needed += [
+        graph.output(stage) if stage in OF_GRAPH else graph.founders.output(stage, settings) for stage in DEPENDS_ON
+    ]
+    needed += [grown_output(settings, images), cells_output(graph.founders.output("shortlist", settings))]
     return result.pointer(table["category"].nunique()), needed
 
 
@@ -116,7 +117,7 @@ def _listing(job: Job, request: Request) -> pd.DataFrame:
 def _intact(job: Job, record: Record) -> Result | None:
     """The result to add to, unless it is damaged or has no nodes."""
     earlier = load_result(job.store, record)
-    if all(output.has() for output in (earlier.output, earlier.graph_output, earlier.cut_output)):
+    if earlier.output.has() and earlier.graph.output("graph").has() and earlier.graph.output("cut").has():
         return earlier if len(earlier.graph.nodes) else None
     job.progress.note("The earlier result is damaged. Sorting all the images afresh.")
     return None

@@ -56,7 +56,7 @@ def _widen(descriptors: np.ndarray, count: int, encoding: int, rows: np.ndarray,
 
 
 @kernel
-def _products(query: tuple, pairs: np.ndarray, feature: int, pair: int) -> Any:
+def _products(query: tuple, pairs: np.ndarray, feature: np.uint64, pair: int) -> Any:
     """Four dimensions' share of the dot products of 16 query features with one candidate feature."""
     low, high = spread(pairs[feature, pair]), spread(pairs[feature, pair + 1])
     return pair_products(query[0], low) + pair_products(query[1], high)

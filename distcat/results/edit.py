@@ -31,10 +31,11 @@ def edit(result: Result, edits: Edits, note: Callable[[str], None]) -> None:
     # Checked before the lease is taken, so that a refused file does not leave the run looking failed.
     before = Edited(result)
     after = _with_file(before, file, note)
+    result.graph.matches  # noqa: B018 (the report needs them, and damage must show before the edits are logged)
     with Lease(folder, uuid.uuid4().hex, lambda: _STATUS) as lease:
         lease.acquire()
         record = require_record(folder)
-        unchanged = record.result and record.result["keys"] == result.keys and read_rounds(folder) == before.rounds
+        unchanged = record.result and record.result["key"] == result.key and read_rounds(folder) == before.rounds
         if unchanged:
             if after is before:
                 note(_nothing_new(before, file))

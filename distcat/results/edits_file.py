@@ -34,6 +34,12 @@ def _not_boolean(value: object) -> object:
     return value
 
 
+def _not_blank(destination: int | str) -> int | str:
+    if destination == "":
+        raise ValueError("a move needs a category's number or name, and this one is empty")
+    return destination
+
+
 Name = Annotated[str, AfterValidator(_tidy)]
 Number = Annotated[int, Field(ge=0, lt=2**31), BeforeValidator(_not_boolean)]
 
@@ -46,7 +52,7 @@ class EditsFile(BaseModel):
     report: Annotated[str, Field(pattern=r"^[0-9a-f]{20}-\d{1,9}$")] | None = None
     names: dict[Number, Name] = {}
     merges: list[Annotated[list[Number], Field(min_length=2)]] = []
-    moves: dict[str, Number | Annotated[Name, Field(pattern=r"\S")]] = {}
+    moves: dict[str, Annotated[Number | Name, AfterValidator(_not_blank)]] = {}
 
 
 def refusal(cause: str, remedy: str) -> UsageError:

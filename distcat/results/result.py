@@ -13,7 +13,7 @@ from distcat.settings import Settings
 from distcat.stages.cut import Categories
 from distcat.stages.dedupe import Groups
 from distcat.stages.extract import open_features
-from distcat.stages.graph import Graph, stored_graph
+from distcat.stages.graph import Graph, laid_out
 from distcat.storage.outputs import Output, Store, digest
 from distcat.storage.record import Record
 
@@ -23,19 +23,11 @@ class Result:
     store: Store
     settings: Settings
     shards: int
-    keys: dict[str, str]  # of the result, graph and cut outputs
+    key: str
 
     @property
     def output(self) -> Output:
-        return self.store.output("result", self.keys["result"])
-
-    @property
-    def graph_output(self) -> Output:
-        return self.store.output("graph", self.keys["graph"])
-
-    @property
-    def cut_output(self) -> Output:
-        return self.store.output("cut", self.keys["cut"])
+        return self.store.output("result", self.key)
 
     @cached_property
     def features(self) -> Output:
@@ -43,11 +35,11 @@ class Result:
 
     @cached_property
     def graph(self) -> Graph:
-        return stored_graph(self.features, self.graph_output)
+        return laid_out(self.settings, self.features, self.output.load("layout", 0))
 
     @cached_property
     def categories(self) -> Categories:
-        return Categories(**self.cut_output.summary())
+        return Categories(**self.graph.output("cut").summary())
 
     @cached_property
     def files(self) -> pd.DataFrame:
@@ -76,7 +68,7 @@ class Result:
             "levels": self.categories.levels,
         }
         settings = self.settings.model_dump(mode="json")
-        return {"summary": summary, "settings": settings, "shards": self.shards, "keys": self.keys}
+        return {"summary": summary, "settings": settings, "shards": self.shards, "key": self.key}
 
 
 def load_result(store: Store, record: Record) -> Result:
@@ -86,14 +78,14 @@ def load_result(store: Store, record: Record) -> Result:
             f"and `distcat run -o {store.folder}` to finish it."
         )
     return Result(
-        store, Settings.model_validate(record.result["settings"]), record.result["shards"], record.result["keys"]
+        store, Settings.model_validate(record.result["settings"]), record.result["shards"], record.result["key"]
     )
 
 
 def store_result(store: Store, settings: Settings, groups: Groups, graph: Graph, categories: Categories) -> Result:
     table = np.frombuffer(assigned(settings, groups, graph, categories).to_parquet(index=False), np.uint8)
-    keys = {"graph": graph.output.key, "cut": graph.nodes.output("cut", settings).key}
-    result = Result(store, settings, groups.images.features.shards, keys | {"result": digest(table)})
+    result = Result(store, settings, groups.images.features.shards, digest(table, graph.output("cut").key))
+    result.output.save("layout", 0, graph.layout())
     result.output.finish(0, {"files": table})
     vars(result)["graph"] = graph  # As the cached property would load it, without a second copy.
     return result

@@ -10,7 +10,7 @@ from threadpoolctl import threadpool_limits
 from distcat.methods.neighbours import learn_cells, nearest_cells
 from distcat.stages.job import Job, Selection, joined, piece_task
 from distcat.stages.space import Space
-from distcat.storage.outputs import SHARD_ROWS, Arrays, Output, digest
+from distcat.storage.outputs import SHARD_ROWS, Arrays, Output
 from distcat.storage.rows import take
 
 EXACT_IMAGES = 32_768  # Up to here, comparing with every image costs no more than cells do.
@@ -30,13 +30,13 @@ def cell_count(images: Selection) -> int:
     return math.ceil(len(images) / CELL_IMAGES)
 
 
-def cells_output(job: Job, searched: Output) -> Output:
-    return job.store.output("cells", digest(searched.path))
+def cells_output(searched: Output) -> Output:
+    return searched.derived("cells")
 
 
 def divide(job: Job, stage: str, searched: Output, space: Space, images: Selection) -> list[Cell]:
     """The `cell_count` cells of the search whose output is `searched`. Some may be empty."""
-    output, count = cells_output(job, searched), cell_count(images)
+    output, count = cells_output(searched), cell_count(images)
 
     def learn() -> Arrays:
         width = space.vectors(take(space.columns, images.rows[:1])).shape[1]

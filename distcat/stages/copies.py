@@ -12,7 +12,7 @@ def signature_vectors(arrays: Arrays) -> np.ndarray:
     return unit_vectors(arrays["signatures"], binary=False)
 
 
-def check_pairs(features: Output, pairs: np.ndarray) -> np.ndarray:
+def check_pairs(features: Output, pairs: np.ndarray) -> Arrays:
     """For each pair of manifest rows, whether their pixels agree."""
     proofs = take_packed(features, "proofs", np.unique(pairs))
-    return np.array([same_picture(proofs[first], proofs[second]) for first, second in pairs.tolist()])
+    return {"same": np.array([same_picture(proofs[first], proofs[second]) for first, second in pairs.tolist()])}

@@ -55,8 +55,8 @@ def check_cut(settings: Settings, images: int, what: str) -> None:
 
 
 def cut(job: Job, graph: Graph) -> Categories:
-    """Categories are numbered from the largest down. They are stored under the nodes, whose order `add` decides."""
-    output = graph.nodes.output("cut", job.settings)
+    """Categories are numbered from the largest down."""
+    output = graph.output("cut")
     if output.has():
         return Categories(**output.summary())
     check_cut(job.settings, len(graph.nodes), "different images with features")
@@ -102,8 +102,7 @@ def _labels(
     into: Callable[..., np.ndarray]
     own_choice: Callable[[], int | None] = partial(eigengap, matrix, seed)
     if settings.method == "hierarchy":
-        output = graph.nodes.output("hierarchy", job.settings)
-        tree = Hierarchy(**output.once(partial(_hierarchy, graph, matrix, seed)))
+        tree = Hierarchy(**graph.output("hierarchy").once(partial(_hierarchy, graph, matrix, seed)))
         counts = np.array([levels(tree)[level] for level in _LEVELS])
         into, own_choice = partial(split, tree, matrix, seed=seed), lambda: levels(tree)[settings.granularity]
     elif settings.method == "ncut":

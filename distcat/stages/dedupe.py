@@ -8,14 +8,13 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from distcat.cluster.tasks import Task
 from distcat.methods import duplicates
 from distcat.stages.copies import check_pairs, signature_vectors
 from distcat.stages.facts import select
-from distcat.stages.job import Job, Selection
+from distcat.stages.job import Job, Selection, joined, piece_task
 from distcat.stages.search import search
 from distcat.stages.space import Space
-from distcat.storage.outputs import Arrays, Output, digest
+from distcat.storage.outputs import Arrays, Output
 
 _PAIRS_PER_TASK = 256, 4096  # the fewest and the most
 
@@ -70,7 +69,7 @@ def _best_copies(job: Job, output: Output, images: Selection, files: pd.DataFram
     """`known` is as `_earlier_groups` gives it. Only the images that it has no group for are searched for."""
 
     def check(pairs: np.ndarray) -> np.ndarray:
-        return _are_copies(job, images.features, images.rows[pairs])
+        return _are_copies(job, output, images.features, images.rows[pairs])
 
     members = np.flatnonzero((known >= 0) & (known != np.arange(len(known))))
     pairs = _candidates(job, output, images, known < 0)
@@ -86,7 +85,7 @@ def _candidates(job: Job, output: Output, images: Selection, asking: np.ndarray)
     if not asking.any():
         return np.zeros((0, 2), int)
     order, first = np.argsort(asking, kind="stable"), int((~asking).sum())
-    searched = job.store.output("candidates", digest(output.key, asking))
+    searched = output.derived("candidates", asking)
     space = Space(images.columns("signatures"), signature_vectors)
     found = search(job, "dedupe", searched, space, images[order], duplicates.CANDIDATES, first)
     queries, places = np.nonzero(1 - found.distances**2 / 2 >= duplicates.MIN_SIMILARITY)
@@ -94,15 +93,16 @@ def _candidates(job: Job, output: Output, images: Selection, asking: np.ndarray)
     return np.unique(np.sort(pairs, axis=1), axis=0)
 
 
-def _are_copies(job: Job, features: Output, rows: np.ndarray) -> np.ndarray:
+def _are_copies(job: Job, output: Output, features: Output, rows: np.ndarray) -> np.ndarray:
     """The verdict on each pair of manifest rows."""
-    job.progress.count(len(rows), "pairs")
-    rows, same = np.sort(rows, axis=1), np.zeros(len(rows), bool)
-    if len(rows):
-        batches = list(_tiles(rows))
-        tasks = (Task(partial(check_pairs, features, rows[batch]), len(batch)) for batch in batches)
-        same[np.concatenate(batches)] = np.concatenate(job.cluster.run("dedupe", tasks))
-    return same
+    if not len(rows):
+        return np.zeros(0, bool)
+    rows = np.sort(rows, axis=1)
+    verdicts, batches = output.derived("verdicts", rows), list(_tiles(rows))
+    todo = job.unfinished(verdicts, dict(enumerate(map(len, batches))), "pairs")
+    tasks = (piece_task(verdicts, n, partial(check_pairs, features, rows[batches[n]]), len(batches[n])) for n in todo)
+    job.cluster.run("dedupe", tasks)
+    return joined(verdicts, range(len(batches)), np.concatenate(batches))["same"]
 
 
 def _tiles(pairs: np.ndarray) -> Iterator[np.ndarray]:

@@ -14,7 +14,7 @@ import numpy as np
 from distcat.cluster.tasks import Task
 from distcat.stages.job import Job, piece_task
 from distcat.storage import rows as stored
-from distcat.storage.outputs import SHARD_ROWS, Arrays, Output, digest
+from distcat.storage.outputs import SHARD_ROWS, Arrays, Output
 from distcat.storage.rows import Columns, allocate, row_bytes, take
 
 COPY_LIMIT = 6  # The copy is made in waves, each at most this many times the size of the arrays.
@@ -50,7 +50,7 @@ def run_orders(job: Job, stage: str, output: Output, columns: Columns, images: i
         if touched <= _WASTE_LIMIT * (images + sum(len(order.rows) for order in wave)):
             direct(wave)
             continue
-        copy = job.store.output("copy", digest(output.path, group_rows, [order.piece for order in wave]))
+        copy = output.derived("copy", group_rows, [order.piece for order in wave])
         groups = set(np.unique(np.concatenate([order.rows for order in wave]) // group_rows).tolist())
         job.cluster.run(stage, (_dealer(copy, columns, wave, group, group_rows) for group in groups - copy.finished()))
         readers = (partial(_collect, copy, columns, order.piece, order.rows // group_rows) for order in wave)

@@ -119,6 +119,10 @@ class Output:
     def key(self) -> str:
         return self.path.rpartition("-")[2]
 
+    def derived(self, stage: str, *parts: object) -> "Output":
+        """Another output, whose key follows from this one's and the parts."""
+        return Store(self.folder, self.visit).output(stage, digest(self.path, *parts))
+
     def finished(self) -> set[int]:
         return {int(name) for name in self.folder.names(f"{self.path}/done") if name.isdigit()}
 

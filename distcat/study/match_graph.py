@@ -15,7 +15,7 @@ from scipy.spatial.distance import cdist
 from sklearn.manifold import smacof
 
 from distcat.methods.graph import similarity_matrix
-from distcat.stages.graph import stored_graph
+from distcat.stages.graph import fresh_graph
 from distcat.storage.rows import take_packed
 from distcat.study.trials import Outcome
 
@@ -30,8 +30,8 @@ def draw_match_graph(axes: Axes, outcome: Outcome) -> None:
     images, settings = outcome.images, outcome.trial.settings
     if len(images) < 2:
         return
-    graph = stored_graph(images.features, images.output("graph", settings))
-    labels = images.output("cut", settings).summary()["labels"]
+    graph = fresh_graph(settings, images)
+    labels = graph.output("cut").summary()["labels"]
     weights = similarity_matrix(graph.matches, settings.cut)[:MOST_IMAGES, :MOST_IMAGES].toarray()
     side = int(np.ceil(np.sqrt(_CELLS_PER_IMAGE * len(weights))))
     places = _layout(_strongest(weights, _LAYOUT_EDGES), side, settings.seed)

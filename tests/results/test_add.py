@@ -1,17 +1,25 @@
 import shutil
+from contextlib import contextmanager
+from unittest.mock import patch
 
 import pandas as pd
 import pytest
 from PIL import Image
 
 import distcat
-from distcat.cluster.tasks import Task
+from distcat.stages.job import piece_task
 from tests.archives import snapshot, write_archive
 
 
 @pytest.fixture
 def more(tmp_path):
     return write_archive(tmp_path / "more", count=2, seed=1)
+
+
+@contextmanager
+def interrupted(function):
+    with patch(function, side_effect=KeyboardInterrupt), pytest.raises(KeyboardInterrupt):
+        yield
 
 
 def categories(run):
@@ -41,14 +49,10 @@ def test_adding_again_or_running_again_changes_nothing(finished, more, archive, 
 
 
 @pytest.mark.parametrize("stopped_in", ["distcat.stages.place.find_matches", "distcat.pipeline.publish"])
-def test_an_interrupted_add_is_finished_by_a_plain_run(finished, more, client, monkeypatch, tmp_path, stopped_in):
+def test_an_interrupted_add_is_finished_by_a_plain_run(finished, more, client, tmp_path, stopped_in):
     expected = distcat.open_run(shutil.copytree(finished, tmp_path / "whole")).add(more, client=client).table()
 
-    def interrupt(*arguments, **options):
-        raise KeyboardInterrupt
-
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(stopped_in, interrupt)
+    with interrupted(stopped_in):
         distcat.open_run(finished).add(more, client=client)
     pd.testing.assert_frame_equal(distcat.categorize(output=finished, client=client).table(), expected)
 
@@ -79,11 +83,11 @@ def test_a_missing_source_is_not_remembered(finished, tmp_path, client):
 def test_copies_are_not_compared_again_when_the_archive_grows(sort, photos, tmp_path, client, monkeypatch):
     compared = []
 
-    def noted(call, size):
-        compared.extend(map(tuple, call.args[1].tolist()))
-        return Task(call, size)
+    def noted(output, piece, compute, size):
+        compared.extend(map(tuple, compute.args[1].tolist()))
+        return piece_task(output, piece, compute, size)
 
-    monkeypatch.setattr("distcat.stages.dedupe.Task", noted)
+    monkeypatch.setattr("distcat.stages.dedupe.piece_task", noted)
     (more := tmp_path / "more").mkdir()
     for folder, original in (photos, "coins/0-0.jpg"), (more, "coins/0-1.jpg"):
         Image.open(photos / original).save(folder / "copy.jpg", quality=60)
@@ -116,10 +120,32 @@ def test_many_images_are_added_by_cells(sort, archive, tmp_path, client, small_c
     assert run.evaluate()["accuracy"] >= 0.9
 
 
-@pytest.mark.parametrize("part", ["done", "matches"])
-def test_a_grown_run_that_loses_its_graph_is_sorted_afresh(finished, archive, more, tmp_path, client, sort, part):
-    distcat.open_run(finished).add(more, client=client)
-    for file in finished.glob(f"store/outputs/graph-*/{part}/0"):
-        file.unlink()
-    table = distcat.categorize(output=finished, client=client).table()
-    pd.testing.assert_frame_equal(table, sort([archive, more], tmp_path / "fresh").table())
+@pytest.mark.parametrize("lost", ["graph", "grown"])
+def test_a_grown_run_that_loses_its_graph_is_sorted_afresh(finished, archive, more, tmp_path, client, sort, lost):
+    run, image = distcat.open_run(finished).add(more, client=client), more / "coins/1-0.jpg"
+    next(finished.glob(f"store/outputs/{lost}-*/done/0")).unlink()
+    with interrupted("distcat.pipeline.publish"):
+        distcat.categorize(output=finished, client=client)
+    assert run.similar(image, 1)[0]["path"] == str(image)  # The earlier result still answers.
+    distcat.categorize(output=finished, client=client)
+    pd.testing.assert_frame_equal(run.table(), sort([archive, more], tmp_path / "fresh").table())
+
+
+def test_add_keeps_the_categories_after_an_interrupted_run_of_the_same_files(sort, photos, tmp_path, client):
+    run = sort(photos, tmp_path / "run")
+    before = categories(run)
+    write_archive(photos, ["pagoda"], 12, seed=1)
+    with interrupted("distcat.pipeline.publish"):
+        sort(photos, tmp_path / "run")
+    assert categories(run.add(photos, client=client))[before.index].equals(before)
+
+
+def test_add_keeps_the_categories_when_all_that_was_added_has_gone(finished, archive, more, client):
+    run = distcat.open_run(finished).add(more, client=client)
+    before = categories(distcat.categorize(output=finished, k=7, client=client))
+    for image in more.glob("*/*"):
+        image.unlink()
+    (more / "notes.txt").touch()
+    shutil.copy(archive / "coins/0-0.jpg", more / "copy.jpg")
+    kept = before[before.index.str.startswith(str(archive))]
+    assert categories(run.add(archive, client=client))[kept.index].equals(kept)

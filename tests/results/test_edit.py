@@ -109,7 +109,7 @@ def test_a_report_left_open_saves_its_earlier_edits_again(run):
         ('{"moves": {"absent.jpg": 1}}', "not an image of the run"),
         ('{"moves": {"0-1.jpg": 1}}', "could be"),
         ('{"moves": {"coins/0-1.jpg": true}}', "at moves"),
-        ('{"moves": {"coins/0-1.jpg": " "}}', "at moves"),
+        ('{"moves": {"coins/0-1.jpg": " "}}', "is empty"),
         ('{"report": "%s-0", "names": {"0": "x"}}' % ("0" * 20), "another run"),
         ('{"report": "../../run.json"}', "at report"),
         ("[]", "top level"),
