@@ -10,6 +10,7 @@ import pandas as pd
 
 from distcat.cluster.tasks import Cluster
 from distcat.errors import UsageError
+from distcat.memory import release_freed
 from distcat.methods.codebook import import_learners
 from distcat.progress import Progress
 from distcat.request import REPLACING, Request
@@ -21,7 +22,7 @@ from distcat.stages.cut import check_cut, cut
 from distcat.stages.dedupe import Groups, dedupe
 from distcat.stages.extract import extract, store_model
 from distcat.stages.facts import feature_output
-from distcat.stages.graph import OF_GRAPH, build_graph, grown_output
+from distcat.stages.graph import OF_GRAPH, Graph, build_graph, grown_output
 from distcat.stages.index import build_index
 from distcat.stages.job import DEPENDS_ON, Job, healing
 from distcat.stages.place import place_new
@@ -74,33 +75,35 @@ def drive(
 
 
 def categorise(job: Job, record: Record, manifest: pd.DataFrame) -> tuple[dict[str, Any], list[Output]]:
-    """Returns the pointer to the published result, and the outputs that are still of use."""
+    """Returns the pointer to the published result, and the outputs that are still of use.
+
+    Each table is let go once used: at a million files it is hundreds of megabytes, and the driver's peak comes later.
+    """
     settings = job.settings
     features, files = extract(job, manifest, meanwhile=None if record.adding else import_learners)
-    groups = _added(job, record, features, files) if record.adding else dedupe(job, features, files)
-    images = groups.images
+    earlier = _intact(job, record) if record.adding else None
+    groups = dedupe(job, features, files, earlier.files if earlier else None)
     del files
-    graph = build_graph(job, images)
+    if earlier:
+        place_new(job, groups, earlier.files, earlier.graph, earlier.categories)
+    del earlier
+    graph = build_graph(job, groups.images)
     build_index(job, graph.founders)
     categories = cut(job, graph)
+    needed = _needed(job, groups, graph)
     with job.stage("publish"):
         result = store_result(job.store, settings, groups, graph, categories)
+        del groups
+        release_freed()
         table = publish(result, job.progress.note)
-    needed = [features, feature_output(job.store, settings.features, "model"), groups.output, result.output]
-    needed += [
-        graph.output(stage) if stage in OF_GRAPH else graph.founders.output(stage, settings) for stage in DEPENDS_ON
-    ]
-    needed += [grown_output(settings, images), cells_output(graph.founders.output("shortlist", settings))]
-    return result.pointer(table["category"].nunique()), needed
+    return result.pointer(table["category"].nunique()), [*needed, result.output]
 
 
-def _added(job: Job, record: Record, features: Output, files: pd.DataFrame) -> Groups:
-    """Dedupe and place the new files. Where there is no result to add to, the archive is left to be sorted afresh."""
-    if not (earlier := _intact(job, record)):
-        return dedupe(job, features, files)
-    groups = dedupe(job, features, files, earlier.files)
-    place_new(job, groups, earlier.files, earlier.graph, earlier.categories)
-    return groups
+def _needed(job: Job, groups: Groups, graph: Graph) -> list[Output]:
+    settings, founders = job.settings, graph.founders
+    needed = [founders.features, feature_output(job.store, settings.features, "model"), groups.output]
+    needed += [graph.output(stage) if stage in OF_GRAPH else founders.output(stage, settings) for stage in DEPENDS_ON]
+    return [*needed, grown_output(settings, groups.images), cells_output(founders.output("shortlist", settings))]
 
 
 def _listing(job: Job, request: Request) -> pd.DataFrame:

@@ -118,7 +118,7 @@ def _descend(a: np.ndarray, b: np.ndarray, placement: np.ndarray, system: np.nda
 
 @kernel
 def _solve(system: np.ndarray) -> None:
-    """Leaves the answer in the last column. LAPACK, at this size, costs more to compile and call than to use."""
+    """Leaves the answer in the last column. `np.linalg.solve` would add seconds of compiling to a first run."""
     damping = 1e-4 * (system[0, 0] + system[1, 1] + system[2, 2] + system[3, 3]) + 1
     for row in range(4):
         system[row, row] += damping  # holds still what a plain picture leaves open, and so needs no pivoting

@@ -154,7 +154,7 @@ def test_without_copies_nothing_more_is_checked():
 
 def test_each_pair_is_checked_once_and_shares_its_reading_with_others():
     pairs = np.unique(np.sort(np.random.default_rng(0).integers(100_000, size=(200_000, 2))), axis=0)
-    batches = list(_tiles(pairs))
+    batches = [pairs[places] for places in _tiles(pairs)]
     assert np.array_equal(np.unique(np.concatenate(batches), axis=0), pairs)
     assert sum(map(len, batches)) == len(pairs)
     assert sum(len(np.unique(batch // SHARD_ROWS)) for batch in batches) < len(pairs) / 10
