@@ -46,6 +46,7 @@ def categorize(
     workers: int | None = None,
     detach: bool = False,
     replace_sources: bool = False,
+    afresh: bool = False,
     progress: bool = True,
 ) -> "Run":
     """Sort the images of `sources` into categories, in the folder `output`, as `distcat run` does.
@@ -55,7 +56,7 @@ def categorize(
     """
     named = {"k": k, "granularity": granularity, "model": model}
     request, where = _requested(
-        sources, output, preset, job, settings, named, (client, scheduler, workers), replace_sources
+        sources, output, preset, job, settings, named, (client, scheduler, workers), replace_sources, afresh
     )
     _execute(request, *where, detach, progress)
     return Run(request.folder.url)
@@ -186,12 +187,14 @@ class Run:
         scheduler: str | None = None,
         workers: int | None = None,
         detach: bool = False,
+        replace_sources: bool = False,
         progress: bool = True,
     ) -> "Run":
         """Place new images among the categories, whose numbers, names and members stay."""
         from distcat.request import request_add
 
-        _execute(request_add(self._folder, _listed(sources)), client, scheduler, workers, detach, progress)
+        request = request_add(self._folder, _listed(sources), replace_sources=replace_sources)
+        _execute(request, client, scheduler, workers, detach, progress)
         return self
 
     def edit(self, edits: "Edits") -> "Run":
@@ -275,6 +278,7 @@ def _requested(
     named: Mapping[str, Any],
     where: _Where,
     replace_sources: bool,
+    afresh: bool = False,
 ) -> tuple["Request", _Where]:
     """What the call asks for, with the job file filling in what it leaves out."""
     from distcat.presets import JobFile, read_job_file
@@ -290,6 +294,7 @@ def _requested(
         preset or file.preset,
         *changes,
         replace_sources=replace_sources,
+        afresh=afresh,
     )
     return request, (None, file.scheduler, file.workers) if where == (None, None, None) else where
 

@@ -30,6 +30,7 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Workers = Annotated[int | None, typer.Option(metavar="N", help="Local worker processes.  [default: one a core]")]
 Scheduler = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Use this Dask cluster.")]
 Detach = Annotated[bool, typer.Option("--detach", help="Leave the job running on the cluster, and return.")]
+ReplaceSources = Annotated[bool, typer.Option("--replace-sources", help="Make these the only sources. Edits are kept.")]
 Preset = Annotated[str | None, typer.Option(metavar="NAME", help="default, fast, best, classic or paper.")]
 Model = Annotated[str | None, typer.Option(metavar="NAME_OR_DIR", help="DINOv2 weights, by hub name or folder.")]
 _SOURCES = "Folders, files, patterns, tar or zip files, lists of paths, or URLs of these."
@@ -67,9 +68,8 @@ def run(
     workers: Workers = None,
     scheduler: Scheduler = None,
     detach: Detach = False,
-    replace_sources: Annotated[
-        bool, typer.Option("--replace-sources", help="Make these the run's sources. Edits are kept.")
-    ] = False,
+    replace_sources: ReplaceSources = False,
+    afresh: Annotated[bool, typer.Option("--afresh", help="Sort the images that `add` placed with the rest.")] = False,
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Estimate time, storage and memory from a sample. Writes nothing.")
     ] = False,
@@ -86,7 +86,7 @@ def run(
     if dry_run:
         print(distcat.estimate(sources, output, k, **chosen))
     else:
-        _print_status(distcat.categorize(sources, output, k, detach=detach, **chosen))
+        _print_status(distcat.categorize(sources, output, k, detach=detach, afresh=afresh, **chosen))
 
 
 @app.command()
@@ -145,9 +145,11 @@ def add(
     workers: Workers = None,
     scheduler: Scheduler = None,
     detach: Detach = False,
+    replace_sources: ReplaceSources = False,
 ) -> None:
     """Place new images among the categories, which stay as they are."""
-    _print_status(distcat.open_run(run).add(sources, workers=workers, scheduler=scheduler, detach=detach))
+    where: dict[str, Any] = {"workers": workers, "scheduler": scheduler, "detach": detach}
+    _print_status(distcat.open_run(run).add(sources, replace_sources=replace_sources, **where))
 
 
 @app.command()

@@ -64,7 +64,7 @@ def drive(
             write_record(folder, record)
 
         try:
-            pointer, needed = healing(progress, partial(categorise, job, record, manifest))
+            pointer, needed = healing(progress, partial(categorise, job, record, manifest, request.afresh))
         except UsageError:
             if stored.result:  # Settings that were refused must not stand in the way of the next command.
                 write_record(folder, replace(record, settings=stored.result["settings"]))
@@ -74,7 +74,7 @@ def drive(
         job.store.keep_only(needed)
 
 
-def categorise(job: Job, record: Record, manifest: pd.DataFrame) -> tuple[dict[str, Any], list[Output]]:
+def categorise(job: Job, record: Record, manifest: pd.DataFrame, afresh: bool) -> tuple[dict[str, Any], list[Output]]:
     """Returns the pointer to the published result, and the outputs that are still of use.
 
     Each table is let go once used: at a million files it is hundreds of megabytes, and the driver's peak comes later.
@@ -87,6 +87,8 @@ def categorise(job: Job, record: Record, manifest: pd.DataFrame) -> tuple[dict[s
     if earlier:
         place_new(job, groups, earlier.files, earlier.graph, earlier.categories)
     del earlier
+    if afresh:
+        grown_output(settings, groups.images).clear()
     graph = build_graph(job, groups.images)
     build_index(job, graph.founders)
     categories = cut(job, graph)

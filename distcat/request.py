@@ -12,7 +12,10 @@ from distcat.storage.folder import Folder
 from distcat.storage.record import Record, check_usable, is_study, read_record, require_record
 from distcat.storage.urls import absolute, redact
 
-REPLACING = "If a source has moved or is gone for good, name all the present ones and add --replace-sources."
+REPLACING = (
+    "If a source has moved, is empty or is gone for good, name all the present ones and give --replace-sources: "
+    "to `distcat add` to keep the categories, or to `distcat run` to sort the archive again."
+)
 
 
 @dataclass(frozen=True)
@@ -23,6 +26,7 @@ class Request:
     sources: list[str] = field(repr=False)
     record: Record
     job: str = field(default_factory=lambda: uuid.uuid4().hex)
+    afresh: bool = False  # Give up the places that `add` gave.
 
     @property
     def settings(self) -> Settings:
@@ -35,6 +39,7 @@ def request_run(
     preset: str | None,
     *changes: Mapping[str, Any],
     replace_sources: bool = False,
+    afresh: bool = False,
 ) -> Request:
     record, given = read_record(folder), _by_stored_name(sources)
     check_usable(folder)
@@ -48,24 +53,32 @@ def request_run(
             raise UsageError(f"{folder} holds no run to resume. Name the images: `distcat run SOURCE -o {folder}`.")
         return _request(folder, Record(list(given), settings), given)
     if replace_sources:
-        record = replace(record, sources=list(given), added=[], redacted=[], adding=False)
+        record = _with_sources(record, given)
     if given and not set(record.sources) <= given.keys() <= {*record.sources, *record.added}:
         raise UsageError(
             f"{folder} holds a run of other sources ({', '.join(record.sources)}). "
             f"Give -o a new folder, or bring more images into this run with `distcat add {folder} SOURCE`. "
             f"{REPLACING}"
         )
-    return _request(
-        folder, replace(record, settings=settings, adding=record.adding and settings == record.settings), given
-    )
+    adding = record.adding and settings == record.settings and not afresh
+    return replace(_request(folder, replace(record, settings=settings, adding=adding), given), afresh=afresh)
 
 
-def request_add(folder: Folder, sources: Sequence[str]) -> Request:
+def request_add(folder: Folder, sources: Sequence[str], *, replace_sources: bool = False) -> Request:
     record, given = require_record(folder), _by_stored_name(sources)
     if record.result is None:
         raise UsageError(f"{folder} has no result to add to yet. Finish it first: `distcat run -o {folder}`.")
+    if not given:
+        raise UsageError("There is nothing to add. Name a folder, file, pattern or URL.")
+    settings = record.result["settings"]
+    if replace_sources:
+        record = _with_sources(record, given)
     added = [*record.added, *(name for name in given if name not in record.sources + record.added)]
-    return _request(folder, replace(record, settings=record.result["settings"], added=added, adding=True), given)
+    return _request(folder, replace(record, settings=settings, added=added, adding=True), given)
+
+
+def _with_sources(record: Record, given: dict[str, str]) -> Record:
+    return replace(record, sources=list(given), added=[], redacted=[], adding=False)
 
 
 def _by_stored_name(sources: Sequence[str]) -> dict[str, str]:

@@ -42,8 +42,8 @@ class Edited:
         self.names: dict[int, str] = {}  # Only those that a person gave.
         self.merged_into: dict[int, int] = {}
         self._lost: list[tuple[str | None, str]] = []  # With the name, where that is what was lost.
-        for edits in self.rounds:
-            self._replay(edits)
+        # The rounds, with each moved image's later copies named too, so that the move outlives any one of them.
+        self.completed = [self._replay(edits) for edits in self.rounds]
         moved = self._moved[self._distinct]
         self.images = images.assign(
             keeper=keeper,
@@ -70,12 +70,12 @@ class Edited:
         settled = {*self.names.values(), *(name for edits in self.rounds for name in edits.replaced), ""}
         return list(dict.fromkeys(text for name, text in self._lost if name not in settled))
 
-    def _replay(self, edits: Round) -> None:
+    def _replay(self, edits: Round) -> Round:
         now = Assignment(self._hashes, self._labels)
         then = now if edits.report.startswith(now.key) else read_assignment(self.result.store.folder, edits.report)
         if then is None:
             self._lost.append((None, f"the edits to report {edits.report}, whose file in edits/assignments is lost"))
-            return
+            return edits
         overlap, groups = _Overlap(then, now), merged_groups(edits.merges)
         target = np.arange(self._labels.max() + 1, dtype=np.int32)  # What each category is merged into.
 
@@ -126,6 +126,9 @@ class Edited:
             if code not in homes and code in moving:
                 named = [number for number, known in self.names.items() if known == name]
                 self._move(moving[code], named or [self._make(next(numbers), name)])
+        copies = np.setdiff1d(np.flatnonzero(chosen[self._keeper] >= 0), places)
+        later = {f"{self._hashes[place]:016x}": destinations[chosen[self._keeper[place]]] for place in copies}
+        return edits.model_copy(update={"moves": edits.moves | later})
 
     def _move(self, images: np.ndarray, homes: list[int]) -> None:
         self._labels[images] = np.where(np.isin(self._labels[images], homes), self._labels[images], homes[0])

@@ -9,7 +9,7 @@ import pandas as pd
 from scipy import sparse
 
 from distcat.methods.graph import similarity_matrix
-from distcat.results.edit_log import keep_assignment
+from distcat.results.edit_log import keep_assignment, write_rounds
 from distcat.results.edited import Edited
 from distcat.results.report.write import write_report
 from distcat.results.result import Result
@@ -26,6 +26,8 @@ def publish(result: Result, note: Callable[[str], None]) -> pd.DataFrame:
     result.store.folder.write("similarity.npz", buffer.getvalue())
     del buffer
     run = Edited(result)
+    if run.completed != run.rounds:
+        write_rounds(result.store.folder, run.completed)
     if (cut := result.files["category"][run.images.index].nunique()) != len(run.numbers):
         note(f"Your merges and moves turn the cut's {cut:,} categories into {len(run.numbers):,}.")
     return publish_categories(run, note)

@@ -1,5 +1,7 @@
 """Place: put new images into a finished result, by the same shortlist and match, and leave the rest as it is."""
 
+from itertools import permutations
+
 import numpy as np
 import pandas as pd
 from threadpoolctl import threadpool_limits
@@ -17,7 +19,7 @@ from distcat.storage.outputs import SHARD_ROWS
 def place_new(job: Job, groups: Groups, earlier: pd.DataFrame, graph: Graph, categories: Categories) -> None:
     """Store the grown graph and its categories, where a later run of the grown archive finds them done.
 
-    `earlier` has the `hash` and `node` of the result's files.
+    `earlier` has the `path`, `hash` and `node` of the result's files.
     """
     images, old = groups.images, graph.nodes
     # A copy of an image that has a node shares that node, even if it is now the better copy.
@@ -30,6 +32,7 @@ def place_new(job: Job, groups: Groups, earlier: pd.DataFrame, graph: Graph, cat
     parts = zip((old.rows, old.seeds, old.counts), (new.rows, new.seeds, new.counts), strict=True)
     grown = Graph(job.settings, Selection(images.features, *map(np.concatenate, parts)), node_of, graph.learned_from)
 
+    started = 0
     if len(new):
         # Every image of the later shards is encoded, since a shard is encoded once and any may become a node.
         later = groups.files["row"][groups.files["count"] > 0].to_numpy()
@@ -41,9 +44,16 @@ def place_new(job: Job, groups: Groups, earlier: pd.DataFrame, graph: Graph, cat
             grown.store(matches)
             labels = np.concatenate([categories.labels, np.full(len(new), -1, np.int32)])
             labels = place(matches, labels, job.settings.cut, job.settings.seed)
-            categories = judged(matches, similarity_matrix(matches, job.settings.cut), labels, categories.level_counts)
+            started = labels.max() - categories.labels.max()
+            # The hierarchy's levels were those of the smaller archive.
+            categories = judged(matches, similarity_matrix(matches, job.settings.cut), labels, np.zeros(0, int))
             grown.output("cut").finish(0, vars(categories))
     grown_output(job.settings, images).finish(0, grown.layout())
+    came, left = (pd.Index(a["path"]).get_indexer(b["path"]) < 0 for a, b in permutations([earlier, groups.files]))
+    job.progress.note(
+        f"New files: {came.sum():,}. Files gone: {left.sum():,}. "
+        f"New images, not counting copies: {len(new):,}. New categories: {started:,}."
+    )
 
 
 def _stacked(first: Matches, second: Matches) -> Matches:

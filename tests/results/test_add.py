@@ -8,7 +8,7 @@ from PIL import Image
 
 import distcat
 from distcat.stages.job import piece_task
-from tests.archives import snapshot, write_archive
+from tests.archives import cli, snapshot, write_archive
 
 
 @pytest.fixture
@@ -149,3 +149,24 @@ def test_add_keeps_the_categories_when_all_that_was_added_has_gone(finished, arc
     shutil.copy(archive / "coins/0-0.jpg", more / "copy.jpg")
     kept = before[before.index.str.startswith(str(archive))]
     assert categories(run.add(archive, client=client))[kept.index].equals(kept)
+
+
+def test_a_grown_run_can_be_sorted_afresh(finished, archive, more, tmp_path, client, sort):
+    added = distcat.open_run(finished).add(more, client=client).table()
+    assert cli("run", "-o", finished, "--afresh", "--workers", 1).returncode == 0
+    fresh = sort([archive, more], tmp_path / "fresh").table()
+    pd.testing.assert_frame_equal(distcat.Run(finished).table(), fresh)
+    assert not fresh.equals(added)
+
+
+def test_categories_outlast_a_renamed_source_and_add_says_what_it_did(finished, archive, more, client):
+    before = categories(distcat.open_run(finished).add(more, client=client))
+    renamed = more.rename(more.with_name("renamed"))
+    write_archive(renamed, ["coins"], count=1, seed=2)
+    refused = cli("add", finished, renamed)
+    assert (refused.returncode, "--replace-sources" in refused.stderr) == (2, True)
+    told = cli("add", finished, archive, renamed, "--replace-sources", "--workers", 1).stderr
+    assert "New files: 7. Files gone: 6. New images, not counting copies: 1. New categories: 0." in told
+    before.index = before.index.str.replace(str(more), str(renamed))
+    assert categories(distcat.Run(finished))[before.index].equals(before)
+    assert distcat.Run(finished).status()["result"]["levels"] == {}

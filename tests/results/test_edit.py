@@ -1,8 +1,10 @@
 import json
 import shutil
+from pathlib import Path
 
 import pandas as pd
 import pytest
+from PIL import Image
 
 import distcat
 from distcat.results import edits_file
@@ -169,3 +171,15 @@ def test_editing_exporting_and_the_contact_sheet_work_in_a_bucket(s3, finished):
     sheet = run._repr_html_()
     assert "&lt;b&gt;cats" in sheet
     assert sheet.count('src="data:image/jpeg;base64,/9j/') == sum(min(len(members(run, n)), 8) for n in range(3))
+
+
+@pytest.mark.parametrize("to", ["mine", 2])
+def test_a_move_stays_with_a_later_copy_when_the_image_itself_goes(sort, client, photos, tmp_path, to):
+    run = sort(photos, tmp_path / "run")
+    original, copy = Path(members(run, 0)[0]), photos / "copy.jpg"
+    expected = names(run.edit({"moves": {str(original): to}}))[str(original)]
+    Image.open(original).save(copy, quality=70)
+    run.add(photos, client=client)
+    original.unlink()
+    assert names(run.add(photos, client=client))[str(copy)] == expected
+    assert expected != "category_000"

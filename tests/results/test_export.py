@@ -137,3 +137,12 @@ def test_any_name_becomes_one_visible_part_of_a_path(name):
     safe = _safe(name)
     assert Path(safe).parts == (safe,)
     assert not safe.startswith(".") and "\\" not in safe and "\0" not in safe and len(safe.encode()) < 200
+
+
+def test_exporting_again_notices_an_original_that_has_gone(sort, photos, tmp_path):
+    run = sort(photos, tmp_path / "run")
+    run.export(tmp_path / "sorted")
+    (photos / "coins/0-0.jpg").unlink()
+    with pytest.raises(distcat.DistcatError, match="1 of the 24 images"):
+        run.export(tmp_path / "sorted")
+    assert len(originals(tmp_path / "sorted")) == 23
