@@ -158,7 +158,7 @@ def _rearrange(folder: Folder, plan: pd.DataFrame) -> set[str]:
         if not (exported := _EXPORTED.fullmatch(name := posixpath.basename(path))):
             continue
         place, as_link = wanted.get(exported[1], (None, False))
-        if local and Path(path).is_symlink() and not (as_link and Path(path).exists()):
+        if local and Path(path).is_symlink() and not (as_link and os.path.exists(path)):  # noqa: PTH110 (Path's raises without permission)
             stale.append(path)
         elif place is None:
             raise UsageError(
