@@ -13,7 +13,7 @@ from distcat.stages.space import BLOCK, Space
 from distcat.stages.supply import Order, run_orders
 from distcat.storage.outputs import Arrays, Output
 
-FEW_QUERIES = 8192  # Comparing these with every image costs less than dividing the archive into cells.
+FEW_QUERIES = 8192  # An estimate of where comparing them with every image costs as much as making the cells.
 
 _Block = tuple[np.ndarray, np.ndarray]  # Queries, and the candidates for them.
 

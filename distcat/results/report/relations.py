@@ -5,6 +5,7 @@ import pandas as pd
 from scipy.sparse import csr_array
 
 from distcat.methods.graph import ranked_blocks
+from distcat.methods.multilevel import membership
 from distcat.results.edited import Edited
 
 _NEAREST = 6
@@ -26,7 +27,7 @@ def relations(run: Edited) -> tuple[np.ndarray, Nearest]:
         weights[(candidates < 0) | (file_of_node[rows, None] < 0)] = 0
         best[rows] = np.where(weights.any(axis=1), candidates[places[:-1], weights.argmax(axis=1)], -1)
         ties = weights.ravel(), labels[matches.neighbours[rows]].ravel(), places * weights.shape[1]
-        members = csr_array((np.ones(len(weights)), labels[rows], places), shape=(len(weights), size))
+        members = membership(labels[rows], size).astype(float)
         between += members.T.tocsr() @ csr_array(ties, shape=members.shape)
     return best[result.files["node"]], _nearest(between + between.T, run.numbers)
 
