@@ -49,14 +49,22 @@ def _start(client: "Client", request: Request, model: bytes | None) -> "Future":
 
 
 def _drive_here(request: Request, model: bytes | None) -> DistcatError | None:
-    from distributed import worker_client
+    from distributed import Reschedule, Status, get_worker, worker_client
 
     from distcat.pipeline import drive
 
-    progress = Progress(shown=False)
+    progress, worker = Progress(shown=False), get_worker()
+
+    def evicted() -> bool:
+        return worker.status in (Status.closing, Status.closed)
+
     try:
         with worker_client() as client, Cluster(progress, client) as cluster:
-            drive(request, cluster, progress, detached=True, model=model)
-    except DistcatError as error:
-        return error
+            drive(request, cluster, progress, evicted=evicted, model=model)
+    except Exception as error:
+        if evicted():  # Or Dask could take the error for the task's outcome, and not start the driver elsewhere.
+            raise Reschedule from error
+        if isinstance(error, DistcatError):
+            return error
+        raise
     return None

@@ -1,6 +1,7 @@
 """The driver: the stages in order, each doing only what the run does not hold already."""
 
 import platform
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from importlib.metadata import version
@@ -36,15 +37,20 @@ _LIBRARIES = "distcat dask distributed zarr numpy scipy scikit-learn numba onnxr
 
 
 def drive(
-    request: Request, cluster: Cluster, progress: Progress, *, detached: bool = False, model: bytes | None = None
+    request: Request,
+    cluster: Cluster,
+    progress: Progress,
+    *,
+    evicted: Callable[[], bool] | None = None,
+    model: bytes | None = None,
 ) -> None:
     """Bring the run up to date. It may be stopped anywhere and called again, here or on another machine.
 
-    `model` is the prepared network, where the driver could not prepare it for itself.
+    A detached driver gives `evicted` (see `Lease`), and as `model` the network that it could not prepare for itself.
     """
-    folder, settings = request.folder, request.settings
+    folder, settings, detached = request.folder, request.settings, evicted is not None
     job = Job(Store(folder), settings, cluster, progress)
-    with Lease(folder, request.job, progress.report) as lease:
+    with Lease(folder, request.job, progress.report, evicted) as lease:
         progress.check = lease.check
         # A job that stops at a wrong source leaves no trace, unless its status is the only way to tell of it.
         if detached or is_held(folder):

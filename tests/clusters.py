@@ -9,6 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import psutil
+from distributed import Client
 
 from tests.s3_server import free_ports
 
@@ -36,7 +37,7 @@ class DaskProcesses:
         self.control, self.host, self.protocol, self.workers = control, host, protocol, []
         self._port, self._dashboard = free_ports(2)
         self.address = f"{protocol}://{host}:{self._port}"
-        self._env, self.scheduler = env or {}, None
+        self._env, self.scheduler, self._ending = env or {}, None, []
         control.mkdir(exist_ok=True)
 
     def start_scheduler(self, prefix=()):
@@ -50,9 +51,23 @@ class DaskProcesses:
         )
 
     def stop(self):
-        for process in filter(None, [self.scheduler, *self.workers]):
+        for process in filter(None, [self.scheduler, *self.workers, *self._ending]):
             kill_tree(process)
-        self.scheduler, self.workers = None, []
+        self.scheduler, self.workers, self._ending = None, [], []
+
+    def end_worker(self, pid, how):
+        """As the system ends a worker for lack of memory, as Dask scales down, or as a cloud takes a machine back."""
+        if how == "killed":
+            os.kill(pid, signal.SIGKILL)  # Its nanny starts another.
+            return
+        (nanny,) = [worker for worker in self.workers if worker.pid == psutil.Process(pid).ppid()]
+        self.workers.remove(nanny)
+        self._ending.append(nanny)
+        if how == "terminated":
+            nanny.terminate()
+        else:
+            with Client(self.address, set_as_default=False) as client:
+                client.retire_workers([address for address, own in client.run(os.getpid).items() if own == pid])
 
     def hold(self, stage):
         (self.control / f"hold-{stage}").touch()

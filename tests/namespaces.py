@@ -5,7 +5,6 @@ Usage: python -m tests.namespaces PHOTOS SCRATCH. It leaves the result in SCRATC
 
 import json
 import os
-import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -59,7 +58,8 @@ def main(photos, scratch):
             where = ["-o", f"{bucket}/run", "--scheduler", cluster.address, "--detach"]
             submitted = cli("run", f"{bucket}/photos", "-k", 3, *QUICK_ARGUMENTS, *where)
             assert submitted.returncode == 0, submitted.stderr
-            os.kill(cluster.held_pid(), signal.SIGKILL)
+            cluster.held_pid()
+            cluster.end_worker(json.loads(s3.fs.cat(f"{bucket}/run/store/status.json"))["pid"], "killed")
             cluster.release()
             run = distcat.open_run(f"{bucket}/run")
             wait_for(lambda: run.status()["state"] != "running", 240)

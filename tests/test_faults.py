@@ -10,6 +10,7 @@ import time
 from pathlib import Path
 
 import pandas as pd
+import psutil
 import pytest
 
 import distcat
@@ -75,6 +76,10 @@ def state(run):
     return distcat.Run(run).status()["state"]
 
 
+def driver_pid(run):
+    return json.loads((run / "store/status.json").read_text())["pid"]
+
+
 def test_a_worker_is_killed_in_each_stage(arguments, cluster, run, undisturbed):
     for stage in TASK_STAGES:
         (cluster.control / f"kill-{stage}").touch()
@@ -119,15 +124,27 @@ def test_the_driver_is_killed_in_each_stage(arguments, run, undisturbed):
     assert_undisturbed(run, undisturbed, shards)
 
 
-def test_the_worker_that_hosts_a_detached_driver_is_killed(arguments, cluster, run, undisturbed):
+@pytest.mark.parametrize("how", ["killed", "retired", "terminated"])
+def test_a_detached_job_is_running_while_its_driver_moves_to_another_worker(arguments, cluster, run, undisturbed, how):
     cluster.hold("shortlist")
     assert "running" in succeeds(*arguments, "--detach").stdout
     cluster.held_pid()
     shards = snapshot(run, SHARDS)
-    os.kill(json.loads((run / "store/status.json").read_text())["pid"], signal.SIGKILL)
+    cluster.end_worker(driver_pid(run), how)
     cluster.release()
-    wait_for(lambda: state(run) == "finished")
+    wait_for(lambda: state(run) != "running")
+    assert state(run) == "finished", distcat.Run(run).status()
     assert_undisturbed(run, undisturbed, shards)
+
+
+def test_a_detached_job_is_cancelled_while_its_driver_moves(arguments, cluster, run):
+    cluster.hold("shortlist")
+    succeeds(*arguments, "--detach")
+    cluster.held_pid()
+    cluster.end_worker(pid := driver_pid(run), "killed")
+    wait_for(lambda: not psutil.pid_exists(pid))
+    assert distcat.Run(run).cancel()
+    assert state(run) == "cancelled"
 
 
 def test_a_live_run_refuses_a_second_driver_and_stops_when_cancelled(arguments, cluster, run, undisturbed):

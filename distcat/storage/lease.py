@@ -31,10 +31,16 @@ class Cancelled(DistcatError):
 
 
 class Lease:
-    """Holds a run for one job. A job that comes back under the same name, on another worker, takes over at once."""
+    """Holds a run for one job. A job that comes back under the same name, on another worker, takes over at once.
 
-    def __init__(self, folder: Folder, job: str, report: Callable[[], dict[str, Any]]) -> None:
-        self._folder, self._job, self._report = folder, job, report
+    A detached job outlives its driver's process, so only silence shows it dead. It gives `evicted`, which tells
+    whether its worker is shutting down: an error at that time ends this driver, but not the job.
+    """
+
+    def __init__(
+        self, folder: Folder, job: str, report: Callable[[], dict[str, Any]], evicted: Callable[[], bool] | None = None
+    ) -> None:
+        self._folder, self._job, self._report, self._evicted = folder, job, report, evicted
         self._claim = 0
         self._stop: DistcatError | None = None
         self._released = threading.Event()
@@ -79,7 +85,7 @@ class Lease:
         with suppress(DistcatError):  # The first failure is the one to tell.
             if isinstance(error, Cancelled | KeyboardInterrupt):
                 self._write("cancelled")
-            else:
+            elif not (self._evicted and self._evicted()):
                 self._write("failed", redact(str(error) if isinstance(error, DistcatError) else repr(error)))
 
     def _outwait(self, claim: int) -> None:
@@ -88,6 +94,8 @@ class Lease:
         deadline = time.monotonic() + EXPIRE_SECONDS
         while time.monotonic() < deadline:
             status = _read(self._folder)
+            if status and status["claim"] > claim:
+                raise self._refusal()
             if status and status["claim"] == claim:
                 if status["job"] == self._job or _state(status) != "running":
                     return
@@ -115,7 +123,8 @@ class Lease:
         self._write("running")
 
     def _write(self, state: str, error: str | None = None) -> None:
-        owner = {"claim": self._claim, "job": self._job, "machine": _machine(), "pid": os.getpid()}
+        machine = None if self._evicted else _machine()
+        owner = {"claim": self._claim, "job": self._job, "machine": machine, "pid": os.getpid()}
         status = {"state": state, "error": error, **self._report(), "updated": time.time(), **owner}
         self._folder.write(_STATUS, json.dumps(status).encode())
 

@@ -1,5 +1,6 @@
 import json
 import time
+from types import SimpleNamespace
 
 import pytest
 
@@ -41,6 +42,22 @@ def test_a_silent_claim_expires_and_is_taken_over(folder, seconds_ago, state):
     with Lease(folder, "new", dict) as new:
         new.acquire()
         assert lease.current_job(folder) == "new"
+
+
+def test_a_job_that_waits_for_a_claim_is_refused_as_soon_as_its_owner_comes_back(folder, monkeypatch):
+    abandon(folder, 0)
+    with Lease(folder, "old", dict) as back:
+        monkeypatch.setattr(lease, "time", SimpleNamespace(**vars(time) | {"sleep": lambda _: back.acquire()}))
+        with pytest.raises(DistcatError, match="Another job is running"):
+            Lease(folder, "new", dict).await_vacancy()
+
+
+@pytest.mark.parametrize(("evicted", "state"), [(True, "running"), (False, "failed")])
+def test_a_detached_job_has_failed_unless_its_worker_was_shutting_down(folder, evicted, state):
+    with pytest.raises(ValueError), Lease(folder, "job", dict, lambda: evicted) as failing:
+        failing.acquire()
+        raise ValueError
+    assert read_status(folder)["state"] == state
 
 
 def test_a_job_that_lost_its_claim_stops_and_reports_nothing(folder):
