@@ -6,7 +6,7 @@ import pickle
 import signal
 import subprocess
 import sys
-import threading
+import time
 from contextlib import suppress
 
 from distcat.errors import DistcatError
@@ -27,18 +27,15 @@ class Decoder:
         for _ in range(_ATTEMPTS):
             child = self._started()
             assert child.stdin and child.stdout
-            alarm = threading.Timer(seconds, child.kill)
-            alarm.start()
+            deadline = time.monotonic() + seconds
             try:
                 pickle.dump((data, side, seconds), child.stdin, protocol=5)
                 child.stdin.flush()
                 answer = pickle.load(child.stdout)
             except (EOFError, OSError, pickle.UnpicklingError):
-                hung = alarm.finished.wait(0.1)
+                hung = time.monotonic() >= deadline
                 self.close()
                 continue
-            finally:
-                alarm.cancel()
             if isinstance(answer, Exception):
                 raise answer
             return answer
@@ -75,7 +72,7 @@ def _serve() -> None:
         while True:
             answers.flush()
             data, side, seconds = pickle.load(sys.stdin.buffer)
-            faulthandler.dump_traceback_later(2 * seconds, exit=True)  # Ends a hung child whose parent has died.
+            faulthandler.dump_traceback_later(seconds, exit=True)  # Its watchdog needs neither the GIL nor a parent.
             answer: Picture | Exception
             try:
                 answer = decode(data, side)

@@ -2,8 +2,9 @@
 
 import hashlib
 import threading
+from collections.abc import Iterable, Iterator
 from contextlib import closing
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from itertools import islice
 from pathlib import PurePosixPath
@@ -21,6 +22,7 @@ from distcat.storage.outputs import SHARD_ROWS, Arrays, Output, overlapped
 from distcat.storage.reading import Unreadable, read_files
 
 PACKS = ("thumbnails", "proofs")
+_BATCH_FILES, _BATCH_BYTES = 16, 2**24
 
 _thread = threading.local()
 
@@ -38,6 +40,9 @@ class Fact:
     signed: bool = False  # The fingerprint has something to compare.
 
 
+Decoded = tuple[Fact, Picture | None]
+
+
 @dataclass(frozen=True)
 class Extraction:
     features: Output
@@ -53,47 +58,60 @@ class Extraction:
             for shard, files in shards.items():
                 chunks = {name: self.features.blank_chunk(name) for name in self.features.zarr_arrays}
                 packs = {name: [b""] * SHARD_ROWS for name in PACKS}
-                read = zip(files, islice(contents, len(files)), strict=True)
-                facts = [asdict(self._one(file, data, chunks, packs)) for file, data in read]
+                batches = self._decoded(zip(files, islice(contents, len(files)), strict=True))
+                facts = [vars(fact) for batch in batches for fact in self._describe(batch, chunks, packs)]
                 writes = [partial(self.features.write_chunk, name, shard, chunk) for name, chunk in chunks.items()]
                 writes += [partial(self.features.save_pack, name, shard, pack) for name, pack in packs.items()]
                 overlapped(lambda write: write(), writes)
                 self.features.finish(shard, {name: np.array([fact[name] for fact in facts]) for name in facts[0]})
 
-    def _one(self, file: dict[str, Any], data: bytes | Unreadable, chunks: Arrays, packs: dict[str, list]) -> Fact:
+    def _decoded(self, files: Iterable[tuple[dict[str, Any], bytes | Unreadable]]) -> Iterator[list[Decoded]]:
+        """A few pictures at a time. The network empties the processor's caches, so each step takes them all in turn."""
+        batch: list[Decoded] = []
+        for file, data in files:
+            batch.append(self._one(file, data))
+            held = sum(picture.pixels.nbytes for _, picture in batch if picture)
+            if len(batch) == _BATCH_FILES or held >= _BATCH_BYTES:
+                yield batch
+                batch = []
+        yield batch
+
+    def _one(self, file: dict[str, Any], data: bytes | Unreadable) -> Decoded:
         fact = Fact(file["row"])
         named_as_image = PurePosixPath(file["path"]).suffix.lower() in IMAGE_SUFFIXES
         if isinstance(data, Unreadable):
             if data.reason == TOO_LARGE and not named_as_image:  # most likely a video
-                return replace(fact, status="skipped", reason=data.reason)
-            return replace(fact, reason=data.reason, passing=data.passing)
+                return replace(fact, status="skipped", reason=data.reason), None
+            return replace(fact, reason=data.reason, passing=data.passing), None
         try:
             picture = self._decode(data)
         except BadImage as error:
-            return replace(fact, reason=str(error))
+            return replace(fact, reason=str(error)), None
         except NotAnImage:
             if named_as_image:
-                return replace(fact, reason="named as an image, but its content is not one" if data else "empty file")
-            return replace(fact, status="skipped", reason="not an image" if data else "empty file")
-        found = load_extractor(self.model, self.settings)(picture.pixels)
-        place, count = fact.row % SHARD_ROWS, len(found.descriptors)
-        chunks["descriptors"][place, :count] = found.descriptors
-        chunks["positions"][place, :count] = found.positions
-        chunks["counts"][place] = count
-        if len(found.vector):
-            chunks["vectors"][place] = found.vector
-        chunks["signatures"][place], packs["proofs"][place] = fingerprint(picture.pixels)
-        packs["thumbnails"][place] = picture.thumbnail
-        signed = bool(chunks["signatures"][place].any())
-        return Fact(
-            fact.row,
-            "ok",
-            hash=content_hash(data),
-            width=picture.width,
-            height=picture.height,
-            count=count,
-            signed=signed,
-        )
+                reason = "named as an image, but its content is not one" if data else "empty file"
+                return replace(fact, reason=reason), None
+            return replace(fact, status="skipped", reason="not an image" if data else "empty file"), None
+        return replace(fact, status="ok", hash=content_hash(data), width=picture.width, height=picture.height), picture
+
+    def _describe(self, batch: list[Decoded], chunks: Arrays, packs: dict[str, list]) -> list[Fact]:
+        """Fill in the pictures' rows of `chunks` and `packs`."""
+        pictures = {fact.row % SHARD_ROWS: picture for fact, picture in batch if picture}
+        for place, picture in pictures.items():
+            chunks["signatures"][place], packs["proofs"][place] = fingerprint(picture.pixels)
+            packs["thumbnails"][place] = picture.thumbnail
+        for place, picture in pictures.items():
+            found = load_extractor(self.model, self.settings)(picture.pixels)
+            chunks["counts"][place] = count = len(found.descriptors)
+            chunks["descriptors"][place, :count] = found.descriptors
+            chunks["positions"][place, :count] = found.positions
+            if len(found.vector):
+                chunks["vectors"][place] = found.vector
+        places = [fact.row % SHARD_ROWS for fact, _ in batch]
+        return [
+            replace(fact, count=int(chunks["counts"][place]), signed=bool(chunks["signatures"][place].any()))
+            for (fact, _), place in zip(batch, places, strict=True)
+        ]
 
     def _decode(self, data: bytes) -> Picture:
         if not data:
