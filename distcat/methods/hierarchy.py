@@ -12,6 +12,7 @@ from distcat.methods.multilevel import contract, membership, renumber, vote
 
 SAME_CATEGORY = 12.0  # the evidence above which a merge joins two parts of one category
 LEVEL_STEP = 3  # the factor in evidence from one level to the next, and the largest in their numbers of categories
+FORCED_SIZE_POWER = 1.25
 MAX_DIRECT = 50_000  # images; above this a tree that is not blurred answers alone, so that another k stays quick
 CLEARLY_BETTER = 0.55  # the tree replaces the direct cut when it severs this share as much for each pair kept
 BLURRED = 0.1  # a tree that severs more of the close ties has found no borders, and has grown one huge group
@@ -40,8 +41,15 @@ def build_hierarchy(graph: csr_array, vectors: Iterable[tuple[np.ndarray, np.nda
     # In float64 these sums are exact, so the blocks' order cannot matter.
     parts = (membership(pieces[numbers], count).T @ block.astype(np.float64) for numbers, block in vectors)
     sums = sum(parts, start=next(parts, np.zeros((count, 0)))).astype(np.float32)
-    merges, evidence = merge_pieces(contract(close_ties(graph), pieces), np.bincount(pieces), sums)
+    ties = contract(close_ties(graph), pieces)
+    merges, evidence = merge_pieces(ties, np.bincount(pieces), sums)
     groups = [count - _merges_to_keep(evidence, SAME_CATEGORY * LEVEL_STEP**step) for step in (-1, 0, 1)]
+    # Past the normal level each merge joins what differs, and misplaces its smaller side. So the small go sooner there,
+    # or bursts of one scene would keep categories to themselves while large classes had to share one.
+    natural, normal = merges[: count - groups[1]], _merged(np.arange(count), merges, groups[1])
+    sums = membership(normal, groups[1]).T @ sums
+    forced = merge_pieces(contract(ties, normal), np.bincount(normal[pieces]), sums, FORCED_SIZE_POWER)[0]
+    merges = np.vstack([natural, np.delete(np.arange(count, dtype=np.int32), natural[:, 1])[forced]])
     return Hierarchy(pieces, merges, np.array([_voted(pieces, merges, graph, k).max() + 1 for k in groups]))
 
 

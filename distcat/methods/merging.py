@@ -29,7 +29,7 @@ class _Groups:
                 if others[place] != piece and weights[place] > 0:
                     self._link(piece, int(others[place]), float(weights[place]))
 
-    def best_partner(self, group: int) -> tuple[float, int]:
+    def best_partner(self, group: int, size_power: float) -> tuple[float, int]:
         """The highest affinity of a linked group, and that group.
 
         Affinity is the tie for each image of the smaller side, over how far apart and how spread out the two are.
@@ -38,7 +38,7 @@ class _Groups:
         links = self.links[group]
         others, ties = np.fromiter(links, int), np.fromiter(links.values(), float)
         smaller, larger, gap, spread = self._compare(group, others)
-        affinities = ties / (smaller * larger**0.3 * gap * spread**4)
+        affinities = ties / (smaller**size_power * larger**0.3 * gap * spread**4)
         return float(affinities.max()), int(others[affinities.argmax()])
 
     def evidence(self, group: int, other: int) -> float:
@@ -81,10 +81,13 @@ class _Groups:
         self.links[group][other] = self.links[other][group] = weight
 
 
-def merge_pieces(ties: csr_array, sizes: np.ndarray, sums: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def merge_pieces(
+    ties: csr_array, sizes: np.ndarray, sums: np.ndarray, size_power: float = 1
+) -> tuple[np.ndarray, np.ndarray]:
     """The (m - 1, 2) merges, each as the piece that stays and the one that joins it, and the evidence for each.
 
     ties: (m, m) weight between pieces. sizes: (m,) their images. sums: (m, V) of their images' unit vectors.
+    The higher `size_power`, the sooner small groups merge.
     """
     groups = _Groups(ties, sizes, sums)
     merges: list[tuple[int, int]] = []
@@ -94,7 +97,7 @@ def merge_pieces(ties: csr_array, sizes: np.ndarray, sums: np.ndarray) -> tuple[
 
     def offer(group: int) -> None:
         if groups.links[group]:
-            affinity, other = groups.best_partner(group)
+            affinity, other = groups.best_partner(group, size_power)
             heapq.heappush(offers, (-affinity, group, other, groups.sizes[group], groups.sizes[other]))
 
     while len(groups.links) > 1:

@@ -71,6 +71,16 @@ def test_unlinked_categories_are_merged_by_likeness():
     assert adjusted_rand_score(truth % 2, split(hierarchy, graph, 2, 0)) == 1
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_bursts_of_one_scene_do_not_crowd_out_large_categories(seed):
+    vectors, truth = archive([300] * 3, seed, noise=1.6)
+    random, shots = np.random.default_rng(seed), np.repeat(np.arange(0, 900, 150), 30)
+    scenes = vectors[::150] + 0.04 * random.standard_normal((7, 64))[1:]
+    vectors = np.vstack([vectors, scenes[shots // 150] + 0.012 * random.standard_normal((len(shots), 64))])
+    hierarchy, graph = tree((vectors / np.linalg.norm(vectors, axis=1, keepdims=True)).astype(np.float32))
+    assert adjusted_rand_score(np.append(truth, truth[shots]), cut_tree(hierarchy, graph, 3)) > 0.95
+
+
 def test_misplaced_images_have_the_lowest_confidence():
     vectors, labels = archive([40] * 5)
     labels[::25] = (labels[::25] + 1) % 5
