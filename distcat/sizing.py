@@ -25,7 +25,7 @@ from distcat.stages import cells, match, supply
 from distcat.stages.cut import check_cut
 from distcat.stages.facts import feature_output
 from distcat.stages.job import Job
-from distcat.stages.sample import Costs, FileCosts, ImageCosts, measure
+from distcat.stages.sample import Costs, FileCosts, ImageCosts, learning_costs, measure
 from distcat.stages.scan import list_files, probes
 from distcat.stages.shard import stored_weights
 from distcat.storage import rows
@@ -35,8 +35,9 @@ from distcat.storage.outputs import SHARD_ROWS, Store
 
 _TASKS, _TASK_FILES = 8, 48  # The sample: a task for each worker thread, up to this many, so that they compete.
 
-# From benchmarks.scale. An edge is an image and one of its candidates.
-_DRIVER_BYTES, _DRIVER_FILE_BYTES, _DRIVER_EDGE_BYTES = 660e6, 1100, 42
+# From benchmarks.scale and benchmarks.large. An edge is an image and one of its candidates.
+_DRIVER_BYTES, _DRIVER_FILE_BYTES, _DRIVER_EDGE_BYTES = 560e6, 950, 34
+_DRIVER_BLOCK_BYTES, _DRIVER_BLOCK_IMAGES = 450e6, 65_536  # What it works on in blocks stops growing there.
 _DRIVER_EDGE_SECONDS = 3e-6
 _STORED_FILE_BYTES, _STORED_EDGE_BYTES = 600, 36
 _WHOLE_VECTOR_BYTES = 768  # of the default network
@@ -97,16 +98,17 @@ def check_fit(job: Job, listing: pd.DataFrame, model: bytes | None) -> None:
 def _estimate(job: Job, listing: pd.DataFrame, model: bytes, started: float) -> Estimate:
     settings, files, new = job.settings, len(listing), _to_extract(job, listing)
     threads = sum(job.cluster.connect().nthreads().values())
-    file, costs, measuring_seconds, worker_bytes = _sampled(job, listing, model, threads)
+    file, costs, measuring_seconds, worker_bytes, descriptors = _sampled(job, listing, model, threads)
+    learn_seconds, learning = learning_costs(descriptors, settings)
     images = files * file.images
     edges, held = images * min(settings.shortlist.size, images), images * costs.local_bytes
     compared = images if images <= cells.EXACT_IMAGES else cells.PROBES * cells.CELL_IMAGES
     each_image = costs.encode_seconds + compared * (costs.search_seconds + costs.dedupe_seconds)
     spread = new * file.extract_seconds + images * each_image + edges * costs.match_seconds
     sample = min(settings.codebook.max_sample, settings.codebook.share * images * costs.descriptors)
-    on_driver = sample * min(settings.codebook.words, sample) * costs.learn_seconds + edges * _DRIVER_EDGE_SECONDS
+    on_driver = sample * min(settings.codebook.words, sample) * learn_seconds + edges * _DRIVER_EDGE_SECONDS
     pictures = new * (file.feature_bytes + file.thumbnail_bytes * 4 / 3)  # The report has them in Base64.
-    starting = time.monotonic() - started - measuring_seconds  # The job, too, lists the files and loads all this.
+    starting = time.monotonic() - started - measuring_seconds - learning  # A job lists and loads all this too.
     return Estimate(
         files=files,
         to_extract=new,
@@ -145,11 +147,11 @@ def _sampled(job: Job, listing: pd.DataFrame, model: bytes, threads: int) -> Cos
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Sending large graph")  # The model, since a dry run stores nothing.
         found = job.cluster.run("sample", (task for task, _ in tasks))
-    of_files, of_images, measuring, memory = zip(*found, strict=True)
+    of_files, of_images, measuring, memory, descriptors = zip(*found, strict=True)
     stands_for = np.array([files for _, files in tasks])
     file = FileCosts(*np.average(of_files, 0, stands_for))
     image = ImageCosts(*np.average(of_images, 0, stands_for * [costs.images for costs in of_files] + 1e-9))
-    return Costs(file, image, sum(measuring) / min(threads, len(tasks)), max(memory))
+    return Costs(file, image, sum(measuring) / min(threads, len(tasks)), max(memory), np.concatenate(descriptors))
 
 
 def _to_extract(job: Job, listing: pd.DataFrame) -> int:
@@ -172,7 +174,8 @@ def _graph_bytes(settings: Settings, files: int, images: float) -> float:
 
 def _driver_memory(settings: Settings, files: int, images: float) -> int:
     edges = images * min(settings.shortlist.size, images)
-    return int(_DRIVER_BYTES + files * _DRIVER_FILE_BYTES + edges * _DRIVER_EDGE_BYTES)
+    blocks = _DRIVER_BLOCK_BYTES * min(images / _DRIVER_BLOCK_IMAGES, 1)
+    return int(_DRIVER_BYTES + blocks + files * _DRIVER_FILE_BYTES + edges * _DRIVER_EDGE_BYTES)
 
 
 def _free_space(folder: Folder) -> float:

@@ -2,6 +2,7 @@ import shutil
 import types
 
 import pytest
+from PIL import Image
 
 import distcat
 from distcat import sizing
@@ -48,6 +49,12 @@ def test_finished_work_is_left_out_of_the_estimate(estimate, sort, photos, tmp_p
 def test_a_learned_preset_is_estimated(client, archive, tiny_model, tmp_path):
     found = distcat.estimate(archive, tmp_path / "run", model=tiny_model, client=client)
     assert found.storage > 24 * 1000
+
+
+def test_a_sample_without_features_is_estimated(estimate, tmp_path):
+    (tmp_path / "photos").mkdir()
+    Image.new("RGB", (64, 64)).save(tmp_path / "photos/blank.png")
+    assert estimate(tmp_path / "photos", tmp_path / "run").files == 1
 
 
 def free_space(monkeypatch, free):

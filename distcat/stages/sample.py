@@ -1,4 +1,4 @@
-"""The worker's half of an estimate: each stage's work on a few files, timed, in a folder that is then deleted."""
+"""The measurements for an estimate: each stage's work on a few files, timed, in a folder that is then deleted."""
 
 import tempfile
 import time
@@ -12,6 +12,7 @@ import psutil
 from threadpoolctl import threadpool_limits
 
 from distcat.methods.codebook import learn_codebook, nearest_words
+from distcat.methods.descriptors import unit_vectors
 from distcat.methods.neighbours import nearest
 from distcat.settings import Settings
 from distcat.stages.extract import extraction, open_features, store_model
@@ -43,7 +44,6 @@ class ImageCosts(NamedTuple):
     match_seconds: float = 0  # and each candidate
     search_seconds: float = 0  # and each image that it is compared with, in the shortlist
     dedupe_seconds: float = 0  # the same, in the search for copies
-    learn_seconds: float = 0  # for each descriptor and word of the codebook
 
 
 class Costs(NamedTuple):
@@ -51,6 +51,7 @@ class Costs(NamedTuple):
     image: ImageCosts
     measuring_seconds: float  # spent on these measurements, but for loading what any job loads
     worker_bytes: int  # with the model and the kernels loaded
+    descriptors: np.ndarray  # some, for `learning_costs`
 
 
 def measure(files: list[dict[str, Any]], settings: Settings, model: bytes) -> Costs:
@@ -69,7 +70,22 @@ def measure(files: list[dict[str, Any]], settings: Settings, model: bytes) -> Co
         arrays = _usable(features)
         each_file = FileCosts(*np.array([seconds, *sizes, len(arrays["counts"])]) / len(files))
         each_image = _later_stages(arrays, settings, timer) if each_file.images else ImageCosts()
-    return Costs(each_file, each_image, timer.total, psutil.Process().memory_info().rss)
+    descriptors = arrays["descriptors"][np.arange(settings.features.max_features) < arrays["counts"][:, None]]
+    return Costs(each_file, each_image, timer.total, psutil.Process().memory_info().rss, descriptors)
+
+
+def learning_costs(descriptors: np.ndarray, settings: Settings) -> tuple[float, float]:
+    """The seconds for each descriptor and word of the codebook, and those spent measuring. The driver learns it."""
+    if not len(descriptors):
+        return 0, 0
+    sample, small = np.random.default_rng(0).choice(descriptors, _DESCRIPTORS), {"words": _WORDS}
+    learn = partial(
+        learn_codebook, settings=settings.codebook.model_copy(update=small), seed=0, binary=settings.features.binary
+    )
+    with threadpool_limits(1):
+        learn(sample[:_WORDS])  # Loads the library.
+        seconds = _Timer()(partial(learn, sample))
+    return seconds / (_DESCRIPTORS * _WORDS), seconds
 
 
 class _Timer:
@@ -95,13 +111,10 @@ def _later_stages(arrays: Arrays, settings: Settings, timer: _Timer) -> ImageCos
     random, binary, counts = np.random.default_rng(0), settings.features.binary, arrays["counts"]
     own = [descriptors[:count] for descriptors, count in zip(arrays["descriptors"], counts, strict=True)]
 
-    sample, small = random.choice(np.concatenate(own), _DESCRIPTORS), {"words": _WORDS}
-    learn = partial(learn_codebook, settings=settings.codebook.model_copy(update=small), seed=0, binary=binary)
-    words = random.choice(learn(sample[:_WORDS]), settings.codebook.words)
+    words = unit_vectors(random.choice(np.concatenate(own), settings.codebook.words), binary=binary)
     costs = {
         "descriptors": float(counts.mean()),
         "local_bytes": sum(arrays[name][0].nbytes for name in LOCAL_FEATURES),
-        "learn_seconds": timer(partial(learn, sample)) / (_DESCRIPTORS * _WORDS),
         "encode_seconds": timer(lambda: [nearest_words(rows, words, binary=binary) for rows in own]) / len(own),
     }
 
