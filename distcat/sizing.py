@@ -39,6 +39,7 @@ _TASKS, _TASK_FILES = 8, 48  # The sample: a task for each worker thread, up to 
 _DRIVER_BYTES, _DRIVER_FILE_BYTES, _DRIVER_EDGE_BYTES = 560e6, 950, 34
 _DRIVER_BLOCK_BYTES, _DRIVER_BLOCK_IMAGES = 450e6, 65_536  # What it works on in blocks stops growing there.
 _DRIVER_EDGE_SECONDS = 3e-6
+_SHORT_TASK_BYTES = 120e6  # Tasks are short while the features fit the cache.
 _STORED_FILE_BYTES, _STORED_EDGE_BYTES = 600, 36
 _WHOLE_VECTOR_BYTES = 768  # of the default network
 _MOST_PICTURE_BYTES = 48_000  # A file's thumbnails and proof, at the very most.
@@ -108,6 +109,7 @@ def _estimate(job: Job, listing: pd.DataFrame, model: bytes, started: float) -> 
     sample = min(settings.codebook.max_sample, settings.codebook.share * images * costs.descriptors)
     on_driver = sample * min(settings.codebook.words, sample) * learn_seconds + edges * _DRIVER_EDGE_SECONDS
     pictures = new * (file.feature_bytes + file.thumbnail_bytes * 4 / 3)  # The report has them in Base64.
+    in_task = 2 * min(held, match.TASK_BYTES) if held > rows.CACHE_BYTES else min(2 * held, _SHORT_TASK_BYTES)
     starting = time.monotonic() - started - measuring_seconds - learning  # A job lists and loads all this too.
     return Estimate(
         files=files,
@@ -117,7 +119,7 @@ def _estimate(job: Job, listing: pd.DataFrame, model: bytes, started: float) -> 
         storage=int(pictures + _graph_bytes(settings, files, images) + (len(model) if new == files else 0)),
         passing_storage=int(supply.COPY_LIMIT * held) if held > rows.CACHE_BYTES else 0,
         driver_memory=_driver_memory(settings, files, images),
-        worker_memory=int(worker_bytes + min(held, rows.CACHE_BYTES) + 2 * min(held, match.TASK_BYTES)),
+        worker_memory=int(worker_bytes + min(held, rows.CACHE_BYTES) + in_task),
     )
 
 

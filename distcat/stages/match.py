@@ -5,7 +5,9 @@ from functools import partial
 
 import numpy as np
 
+from distcat.methods.locality import neighbourhood_order
 from distcat.settings import Settings
+from distcat.stages import cells
 from distcat.stages.job import Job, Selection, joined
 from distcat.stages.search import Found
 from distcat.stages.supply import Order, run_orders
@@ -26,7 +28,8 @@ def match(job: Job, output: Output, images: Selection, found: Found) -> np.ndarr
         products = found.neighbours.shape[1] * float(images.counts.mean()) * size
         # Where the features outgrow the cache, a long task is cheaper: more of its queries share their candidates.
         step = int(np.clip(_TASK_PRODUCTS / products, 32, 512)) if len(images) * size <= stored.CACHE_BYTES else 8192
-        spans = (found.order[start : start + step] for start in range(0, len(found.order), step))
+        asked = found.order if first or len(images) > cells.EXACT_IMAGES else neighbourhood_order(found.neighbours)
+        spans = (asked[start : start + step] for start in range(0, len(asked), step))
         batches = [batch for span in spans for batch in _halved(span, found.neighbours, TASK_BYTES // size)]
 
         def order(piece: int) -> Order:
@@ -38,7 +41,7 @@ def match(job: Job, output: Output, images: Selection, found: Found) -> np.ndarr
 
         todo = job.unfinished(output, {piece: len(batch) for piece, batch in enumerate(batches)})
         run_orders(job, "match", output, columns, len(images), map(order, todo))
-        return joined(output, range(len(batches)), found.order)["scores"]
+        return joined(output, range(len(batches)), asked)["scores"]
 
 
 def score(

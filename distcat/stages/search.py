@@ -22,7 +22,7 @@ _Block = tuple[np.ndarray, np.ndarray]  # Queries, and the candidates for them.
 class Found:
     neighbours: np.ndarray  # (queries, count), nearest first, -1 where there are no more
     distances: np.ndarray
-    order: np.ndarray  # The queries, from 0, such that those with candidates in common lie together.
+    order: np.ndarray  # The queries, from 0: cell by cell, where cells were used.
 
 
 def search(job: Job, stage: str, output: Output, space: Space, images: Selection, count: int, first: int = 0) -> Found:
