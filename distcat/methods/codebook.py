@@ -29,13 +29,16 @@ def nearest_words(descriptors: np.ndarray, codebook: np.ndarray, *, binary: bool
     return winners(unit_vectors(descriptors, binary=binary), codebook).astype(np.uint16)
 
 
-def fit_kmeans(rows: np.ndarray, k: int, seed: int, **options: Any) -> Any:
-    """scikit-learn's KMeans, fitted on one thread: with more, the order of its sums varies, and so its result."""
-    from sklearn.cluster import KMeans
+def fit_kmeans(rows: np.ndarray, k: int, seed: int, *, in_batches: bool = False, **options: Any) -> Any:
+    """scikit-learn's k-means, fitted on one thread: with more, the order of its sums varies, and so its result.
+
+    A caller's limit would miss the library's threads where it is first imported here.
+    """
+    from sklearn.cluster import KMeans, MiniBatchKMeans
     from sklearn.exceptions import ConvergenceWarning
 
     with threadpool_limits(1, "openmp"), warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        return KMeans(k, random_state=seed, **options).fit(rows)
+        return (MiniBatchKMeans if in_batches else KMeans)(k, random_state=seed, **options).fit(rows)
 
 
 def kmeans(rows: np.ndarray, size: int, seed: int) -> np.ndarray:
@@ -43,10 +46,11 @@ def kmeans(rows: np.ndarray, size: int, seed: int) -> np.ndarray:
 
 
 def minibatch(rows: np.ndarray, size: int, seed: int) -> np.ndarray:
-    from sklearn.cluster import MiniBatchKMeans
-
-    model = MiniBatchKMeans(
+    model = fit_kmeans(
+        rows,
         size,
+        seed,
+        in_batches=True,
         init="random",
         init_size=size,
         n_init=1,
@@ -55,9 +59,8 @@ def minibatch(rows: np.ndarray, size: int, seed: int) -> np.ndarray:
         max_no_improvement=None,
         reassignment_ratio=0,
         compute_labels=False,
-        random_state=seed,
     )
-    return model.fit(rows).cluster_centers_
+    return model.cluster_centers_
 
 
 def random_descriptors(rows: np.ndarray, size: int, seed: int) -> np.ndarray:

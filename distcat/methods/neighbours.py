@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from distcat.methods.codebook import fit_kmeans
 from distcat.methods.compiled import kernel
 
 _EXACT_LENGTH = 2000  # Rounded vectors no longer than this have dot products that float32 holds exactly.
@@ -37,10 +38,8 @@ def nearest_of_both(one: Nearest, other: Nearest) -> Nearest:
 
 
 def learn_cells(sample: np.ndarray, cells: int, seed: int) -> np.ndarray:
-    from sklearn.cluster import MiniBatchKMeans
-
-    fit = MiniBatchKMeans(cells, init="random", n_init=1, batch_size=4096, max_iter=10)
-    return fit.set_params(random_state=seed, compute_labels=False).fit(sample).cluster_centers_
+    options = {"init": "random", "n_init": 1, "batch_size": 4096, "max_iter": 10, "compute_labels": False}
+    return fit_kmeans(sample, cells, seed, in_batches=True, **options).cluster_centers_
 
 
 def nearest_cells(vectors: np.ndarray, centres: np.ndarray, count: int) -> np.ndarray:

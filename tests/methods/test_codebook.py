@@ -4,9 +4,12 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from sklearn.cluster import MiniBatchKMeans
+from threadpoolctl import threadpool_info, threadpool_limits
 
-from distcat.methods.codebook import learn_codebook, nearest_words
+from distcat.methods.codebook import learn_codebook, minibatch, nearest_words
 from distcat.methods.descriptors import unit_vectors
+from distcat.methods.neighbours import learn_cells
 from distcat.settings import CodebookSettings
 
 METHODS = get_args(CodebookSettings.model_fields["method"].annotation)
@@ -60,3 +63,17 @@ def test_every_word_of_the_largest_codebook_can_be_found():
 
 def test_no_descriptors_give_no_words():
     assert nearest_words(noise(0), unit_vectors(noise(4), binary=True), binary=True).shape == (0,)
+
+
+@pytest.mark.parametrize("learn", [minibatch, learn_cells])
+def test_learning_keeps_to_one_thread_whatever_the_caller_allows(learn, monkeypatch):
+    seen, real = [], MiniBatchKMeans.fit
+
+    def fit(*arguments):
+        seen.extend(pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "openmp")
+        return real(*arguments)
+
+    monkeypatch.setattr(MiniBatchKMeans, "fit", fit)
+    with threadpool_limits(2, "openmp"):
+        learn(noise(100).astype(np.float32), 4, 0)
+    assert set(seen) == {1}
