@@ -179,6 +179,14 @@ def test_features_that_outgrow_a_worker_are_dealt_out_with_the_same_result(
     assert not list(tmp_path.glob("dealt/store/outputs/copy-*"))
 
 
+def test_pieces_that_were_made_of_other_images_are_not_resumed(finished, client, monkeypatch):
+    expected = distcat.Run(finished).table()
+    for stage in "cut", "hierarchy", "graph":
+        shutil.rmtree(*finished.glob(f"store/outputs/{stage}-*"))
+    monkeypatch.setattr(match, "neighbourhood_order", lambda neighbours: np.arange(len(neighbours))[::-1])
+    pd.testing.assert_frame_equal(distcat.categorize(output=finished, client=client).table(), expected)
+
+
 def test_a_search_by_cells_finds_the_same_subjects(sort, archive, tmp_path, small_cells):
     assert sort(archive, tmp_path / "run").evaluate()["accuracy"] >= 0.9
     assert list(tmp_path.glob("run/store/outputs/cells-*"))

@@ -13,7 +13,7 @@ def neighbourhood_order(neighbours: np.ndarray) -> np.ndarray:
     """A permutation of the images, from their (n, N) shortlists padded with -1.
 
     Groups grow from the first images, which in order of hash are a fair draw, and a vote then smooths them. It only
-    counts, so a job that resumes on another machine finds the same order, as its finished tasks require.
+    counts, so a job that resumes on another machine finds the same order, and can keep its finished tasks.
     """
     images = np.arange(len(neighbours))
     groups = np.append(np.where(images < len(images) // GROUP_IMAGES, images + 1, 0), 0)  # The last is for the padding.

@@ -99,7 +99,7 @@ def _are_copies(job: Job, output: Output, features: Output, rows: np.ndarray) ->
         return np.zeros(0, bool)
     rows = np.sort(rows, axis=1)
     verdicts, batches = output.derived("verdicts", rows), list(_tiles(rows))
-    todo = job.unfinished(verdicts, dict(enumerate(map(len, batches))), "pairs")
+    todo = job.planned(verdicts, dict(enumerate(batches)), "pairs")
     tasks = (piece_task(verdicts, n, partial(check_pairs, features, rows[batches[n]]), len(batches[n])) for n in todo)
     job.cluster.run("dedupe", tasks)
     return joined(verdicts, range(len(batches)), np.concatenate(batches))["same"]

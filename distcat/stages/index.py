@@ -22,7 +22,7 @@ def build_index(job: Job, images: Selection) -> None:
         space = stored_space(images, job.settings)
         divided = cells.divide(job, "index", images.output("shortlist", job.settings), space, images)
         members = {piece: cell.members for piece, cell in enumerate(divided, 1)}
-        todo = job.unfinished(output, {piece: len(numbers) for piece, numbers in members.items()})
+        todo = job.planned(output, members)
         orders = (Order(n, images.rows[members[n]], partial(_numbered, members[n]), len(members[n])) for n in todo)
         run_orders(job, "index", output, space.columns, len(images), orders)
         output.finish(0, {"centres": np.stack([cell.centre for cell in divided])})

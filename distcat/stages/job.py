@@ -84,6 +84,14 @@ class Job:
         self.progress.count(sum(sizes.values()), unit, done=sum(sizes[piece] for piece in finished & sizes.keys()))
         return [piece for piece in sizes if piece not in finished]
 
+    def planned(self, output: Output, batches: Mapping[int, np.ndarray], unit: str = "images") -> list[int]:
+        """As `unfinished`, given each piece's members. Pieces that an earlier job made up of others are discarded."""
+        path, plan = f"{output.path}/plan", digest(*batches.values()).encode()
+        if output.folder.read(path) != plan:
+            output.clear()
+            output.folder.write(path, plan)
+        return self.unfinished(output, {piece: len(batch) for piece, batch in batches.items()}, unit)
+
 
 def piece_task(output: Output, piece: int, compute: Callable[[], Arrays], size: int) -> Task:
     return Task(partial(write_piece, output, piece, compute), size)

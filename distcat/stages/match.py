@@ -39,7 +39,7 @@ def match(job: Job, output: Output, images: Selection, found: Found) -> np.ndarr
             compute = partial(_score, job.settings, np.searchsorted(held, queries), places, images.seeds[queries])
             return Order(piece, images.rows[held], compute, len(queries))
 
-        todo = job.unfinished(output, {piece: len(batch) for piece, batch in enumerate(batches)})
+        todo = job.planned(output, dict(enumerate(batches)))
         run_orders(job, "match", output, columns, len(images), map(order, todo))
         return joined(output, range(len(batches)), asked)["scores"]
 

@@ -42,8 +42,8 @@ def search(job: Job, stage: str, output: Output, space: Space, images: Selection
         rows = images.rows[np.concatenate([candidates, queries])]
         return Order(piece, rows, partial(_search, space, queries, candidates, count), len(queries))
 
-    sizes = {piece: len(queries) for piece, (queries, _) in enumerate(blocks)}
-    todo = job.unfinished(output, sizes, "images" if len(passes) == 1 else "searches")
+    batches = {piece: queries for piece, (queries, _) in enumerate(blocks)}
+    todo = job.planned(output, batches, "images" if len(passes) == 1 else "searches")
     run_orders(job, stage, output, space.columns, len(images), map(order, todo))
     # Each pass has the same queries in the same order.
     asked = np.concatenate([queries for queries, _ in passes[0]]) - first

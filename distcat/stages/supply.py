@@ -50,7 +50,7 @@ def run_orders(job: Job, stage: str, output: Output, columns: Columns, images: i
         if touched <= _WASTE_LIMIT * (images + sum(len(order.rows) for order in wave)):
             direct(wave)
             continue
-        copy = output.derived("copy", group_rows, [order.piece for order in wave])
+        copy = output.derived("copy", group_rows, [order.piece for order in wave], *(order.rows for order in wave))
         groups = set(np.unique(np.concatenate([order.rows for order in wave]) // group_rows).tolist())
         job.cluster.run(stage, (_dealer(copy, columns, wave, group, group_rows) for group in groups - copy.finished()))
         readers = (partial(_collect, copy, columns, order.piece, order.rows // group_rows) for order in wave)
