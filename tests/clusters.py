@@ -70,14 +70,16 @@ class DaskProcesses:
                 client.retire_workers([address for address, own in client.run(os.getpid).items() if own == pid])
 
     def hold(self, stage):
-        (self.control / f"hold-{stage}").touch()
+        """In place of any stage that is held now."""
+        (own := self.control / f"hold-{stage}").touch()
+        self.release(keep=own)
 
     def held_pid(self):
         """Waits for a task to stall, and gives its worker's process id."""
         return int(wait_for(lambda: list(self.control.glob("held-*")))[0].name.partition("-")[2])
 
-    def release(self):
-        for file in self.control.glob("h[oe]ld-*"):
+    def release(self, keep=None):
+        for file in set(self.control.glob("h[oe]ld-*")) - {keep}:
             file.unlink(missing_ok=True)
 
     def _start(self, prefix, *arguments, env=None):

@@ -132,8 +132,7 @@ def test_a_detached_job_is_running_while_its_driver_moves_to_another_worker(argu
     shards = snapshot(run, SHARDS)
     cluster.end_worker(driver_pid(run), how)
     cluster.release()
-    wait_for(lambda: state(run) != "running")
-    assert state(run) == "finished", distcat.Run(run).status()
+    assert wait_for(lambda: {state(run)} - {"running"}) == {"finished"}, distcat.Run(run).status()
     assert_undisturbed(run, undisturbed, shards)
 
 
@@ -142,6 +141,7 @@ def test_a_detached_job_is_cancelled_while_its_driver_moves(arguments, cluster, 
     succeeds(*arguments, "--detach")
     cluster.held_pid()
     cluster.end_worker(pid := driver_pid(run), "killed")
+    cluster.hold("match")  # The driver may be queued behind a held task, and must not finish either.
     wait_for(lambda: not psutil.pid_exists(pid))
     assert distcat.Run(run).cancel()
     assert state(run) == "cancelled"

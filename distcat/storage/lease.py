@@ -52,11 +52,15 @@ class Lease:
     def acquire(self) -> None:
         if self._claim:
             return
+        if self._folder.exists(f"{_CLAIMS}/replaced-{self._job}"):
+            raise self._taken_over()
         latest = self.await_vacancy()
         mark(self._folder)
         if not self._folder.create(f"{_CLAIMS}/{latest + 1}"):
             raise self._refusal()
         self._claim = latest + 1
+        if (earlier := _read(self._folder)) and earlier["job"] != self._job and _may_return(earlier):
+            self._folder.write(f"{_CLAIMS}/replaced-{earlier['job']}", b"")
         self._renew()
         self._renewer.start()
         self._folder.delete(f"{_CLAIMS}/{latest - 1}")
@@ -108,6 +112,9 @@ class Lease:
             f"Another job is running on {self._folder}. See `distcat status`, or stop it with `distcat cancel`."
         )
 
+    def _taken_over(self) -> DistcatError:
+        return DistcatError(f"Another job has taken over {self._folder}. Watch it with `distcat status`.")
+
     def _keep_renewing(self) -> None:
         while not self._released.wait(RENEW_SECONDS):
             with suppress(DistcatError, OSError):  # If storage is away, the job's own writes will say so.
@@ -116,7 +123,7 @@ class Lease:
     def _renew(self) -> None:
         names = self._folder.names(_CLAIMS)
         if _latest_claim(names) > self._claim:
-            self._stop = DistcatError(f"Another job has taken over {self._folder}. Watch it with `distcat status`.")
+            self._stop = self._taken_over()
             return
         if f"cancel-{self._job}" in names:
             self._stop = Cancelled(f"Cancelled. `distcat run -o {self._folder}` resumes.")
@@ -144,13 +151,14 @@ def read_status(folder: Folder) -> dict[str, Any]:
 
 def cancel(folder: Folder) -> bool:
     """Ask the running job to stop, and wait a while for that. False where none was running."""
-    if read_status(folder)["state"] != "running" or (status := _read(folder)) is None:
+    is_running, status = read_status(folder)["state"] == "running", _read(folder)
+    if status is None or not (is_running or _may_return(status)):
         return False
     folder.write(f"{_CLAIMS}/cancel-{status['job']}", b"")
     deadline = time.monotonic() + EXPIRE_SECONDS
     while time.monotonic() < deadline and is_held(folder):
         time.sleep(RENEW_SECONDS / 4)
-    return True
+    return is_running
 
 
 def is_held(folder: Folder) -> bool:
@@ -179,6 +187,11 @@ def _state(status: dict[str, Any]) -> str:
         return status["state"]
     gone = status["machine"] == _machine() and not _is_running(status["pid"])
     return "dead" if gone or time.time() - status["updated"] > EXPIRE_SECONDS else "running"
+
+
+def _may_return(status: dict[str, Any]) -> bool:
+    """Whether the job is detached and has not ended. However long it is silent, Dask may start its driver again."""
+    return status["state"] == "running" and status["machine"] is None
 
 
 def _is_running(pid: int) -> bool:

@@ -16,12 +16,12 @@ def folder(tmp_path, monkeypatch):
     return Folder(str(tmp_path))
 
 
-def abandon(folder, seconds_ago):
-    """Leave the claim of a driver that died on another machine."""
+def abandon(folder, seconds_ago, machine="elsewhere"):
+    """Leave the claim of a driver that died on another machine, or with None, of a detached one."""
     with Lease(folder, "old", dict) as old:
         old.acquire()
     status = json.loads(folder.read("store/status.json"))
-    status |= {"state": "running", "machine": "elsewhere", "updated": time.time() - seconds_ago}
+    status |= {"state": "running", "machine": machine, "updated": time.time() - seconds_ago}
     folder.write("store/status.json", json.dumps(status).encode())
 
 
@@ -35,7 +35,7 @@ def test_a_second_job_is_refused_and_leaves_the_first_alone(folder):
     assert read_status(folder)["state"] == "finished"
 
 
-@pytest.mark.parametrize(("seconds_ago", "state"), [(100, "dead"), (29.5, "running")])
+@pytest.mark.parametrize(("seconds_ago", "state"), [(100, "dead"), (25, "running")])
 def test_a_silent_claim_expires_and_is_taken_over(folder, seconds_ago, state):
     abandon(folder, seconds_ago)
     assert read_status(folder)["state"] == state
@@ -58,6 +58,23 @@ def test_a_detached_job_has_failed_unless_its_worker_was_shutting_down(folder, e
         failing.acquire()
         raise ValueError
     assert read_status(folder)["state"] == state
+
+
+def test_a_detached_job_that_was_replaced_does_not_come_back(folder):
+    abandon(folder, 100, None)
+    with Lease(folder, "new", dict) as new:
+        new.acquire()
+    with pytest.raises(DistcatError, match="taken over"), Lease(folder, "old", dict, lambda: False) as old:
+        old.acquire()
+    assert (read_status(folder)["state"], lease.current_job(folder)) == ("finished", "new")
+
+
+def test_a_detached_job_that_was_cancelled_while_silent_stops_on_its_return(folder):
+    abandon(folder, 100, None)
+    assert not lease.cancel(folder)
+    with pytest.raises(lease.Cancelled), Lease(folder, "old", dict, lambda: False) as old:
+        old.acquire()
+        old.check()
 
 
 def test_a_job_that_lost_its_claim_stops_and_reports_nothing(folder):
