@@ -227,10 +227,11 @@ def _print_status(run: "distcat.Run") -> None:
     stage = " ".join(filter(None, [status["stage"], counts]))
     if status["state"] == "running":
         left = "" if status["seconds_left"] is None else f", {timedelta(seconds=round(status['seconds_left']))} left"
-        print(f"running: {stage}{left}\nFollow it with `distcat status {where}`; stop it with `distcat cancel`.")
+        print(f"running: {stage}{left}\n`distcat status {where}` follows it, and `distcat cancel {where}` stops it.")
     elif status["state"] != "finished":
         print(f"{status['state']} in {stage or 'scan'}" + (f": {status['error']}" if status["error"] else ""))
-        print("The same `distcat study` command resumes." if status["study"] else f"`distcat run -o {where}` resumes.")
+        again = f"`distcat run -o {where}` resumes, on this machine unless you add --scheduler."
+        print("The same `distcat study` command resumes." if status["study"] else again)
     elif status["study"]:
         print(f"finished: the study's tables are in {where}")
     elif result := status["result"]:

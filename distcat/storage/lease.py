@@ -52,15 +52,16 @@ class Lease:
     def acquire(self) -> None:
         if self._claim:
             return
-        if self._folder.exists(f"{_CLAIMS}/replaced-{self._job}"):
-            raise self._taken_over()
+        if self._folder.exists(_cancel_file(self._job)):  # while its driver was moving
+            _record_cancelled(self._folder, self._job)
+            raise self._cancelled()
         latest = self.await_vacancy()
         mark(self._folder)
         if not self._folder.create(f"{_CLAIMS}/{latest + 1}"):
             raise self._refusal()
         self._claim = latest + 1
         if (earlier := _read(self._folder)) and earlier["job"] != self._job and _may_return(earlier):
-            self._folder.write(f"{_CLAIMS}/replaced-{earlier['job']}", b"")
+            self._folder.write(_cancel_file(earlier["job"]), b"")
         self._renew()
         self._renewer.start()
         self._folder.delete(f"{_CLAIMS}/{latest - 1}")
@@ -109,11 +110,11 @@ class Lease:
 
     def _refusal(self) -> DistcatError:
         return DistcatError(
-            f"Another job is running on {self._folder}. See `distcat status`, or stop it with `distcat cancel`."
+            f"Another job is running on {self._folder}. Wait for it, or stop it with `distcat cancel {self._folder}`."
         )
 
-    def _taken_over(self) -> DistcatError:
-        return DistcatError(f"Another job has taken over {self._folder}. Watch it with `distcat status`.")
+    def _cancelled(self) -> Cancelled:
+        return Cancelled(f"Cancelled. `distcat run -o {self._folder}` resumes.")
 
     def _keep_renewing(self) -> None:
         while not self._released.wait(RENEW_SECONDS):
@@ -123,10 +124,10 @@ class Lease:
     def _renew(self) -> None:
         names = self._folder.names(_CLAIMS)
         if _latest_claim(names) > self._claim:
-            self._stop = self._taken_over()
+            self._stop = DistcatError(f"Another job has taken over {self._folder}. Watch it with `distcat status`.")
             return
-        if f"cancel-{self._job}" in names:
-            self._stop = Cancelled(f"Cancelled. `distcat run -o {self._folder}` resumes.")
+        if Path(_cancel_file(self._job)).name in names:
+            self._stop = self._cancelled()
         self._write("running")
 
     def _write(self, state: str, error: str | None = None) -> None:
@@ -150,15 +151,17 @@ def read_status(folder: Folder) -> dict[str, Any]:
 
 
 def cancel(folder: Folder) -> bool:
-    """Ask the running job to stop, and wait a while for that. False where none was running."""
+    """Ask the running job to stop, and wait a while for that. False where none was running or could return."""
     is_running, status = read_status(folder)["state"] == "running", _read(folder)
     if status is None or not (is_running or _may_return(status)):
         return False
-    folder.write(f"{_CLAIMS}/cancel-{status['job']}", b"")
+    folder.write(_cancel_file(status["job"]), b"")
     deadline = time.monotonic() + EXPIRE_SECONDS
     while time.monotonic() < deadline and is_held(folder):
         time.sleep(RENEW_SECONDS / 4)
-    return is_running
+    if not is_held(folder):
+        _record_cancelled(folder, status["job"])
+    return True
 
 
 def is_held(folder: Folder) -> bool:
@@ -176,6 +179,16 @@ def _read(folder: Folder) -> dict[str, Any] | None:
     with suppress(ValueError):
         return json.loads(folder.read(_STATUS) or b"null")
     return None
+
+
+def _cancel_file(job: str) -> str:
+    return f"{_CLAIMS}/cancel-{job}"
+
+
+def _record_cancelled(folder: Folder, job: str) -> None:
+    """For a job that has no driver to say so."""
+    if (status := _read(folder)) and status["job"] == job and status["state"] == "running":
+        folder.write(_STATUS, json.dumps(status | {"state": "cancelled"}).encode())
 
 
 def _latest_claim(names: list[str]) -> int:

@@ -64,17 +64,17 @@ def test_a_detached_job_that_was_replaced_does_not_come_back(folder):
     abandon(folder, 100, None)
     with Lease(folder, "new", dict) as new:
         new.acquire()
-    with pytest.raises(DistcatError, match="taken over"), Lease(folder, "old", dict, lambda: False) as old:
+    with pytest.raises(lease.Cancelled), Lease(folder, "old", dict, lambda: False) as old:
         old.acquire()
     assert (read_status(folder)["state"], lease.current_job(folder)) == ("finished", "new")
 
 
 def test_a_detached_job_that_was_cancelled_while_silent_stops_on_its_return(folder):
     abandon(folder, 100, None)
-    assert not lease.cancel(folder)
+    assert lease.cancel(folder)
+    assert read_status(folder)["state"] == "cancelled"
     with pytest.raises(lease.Cancelled), Lease(folder, "old", dict, lambda: False) as old:
         old.acquire()
-        old.check()
 
 
 def test_a_job_that_lost_its_claim_stops_and_reports_nothing(folder):
