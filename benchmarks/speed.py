@@ -8,6 +8,7 @@ from pathlib import Path
 import pandas as pd
 
 from benchmarks.commands import (
+    Cost,
     against_estimate,
     distcat,
     evaluated,
@@ -20,19 +21,26 @@ from distcat.methods.metrics import agreement
 
 
 def against_baseline(scratch: Path, name: str, presets: list[str]) -> None:
+    """Each preset runs before the baseline and after it, so that a drift in the machine's speed evens out."""
     pairs = labelled_files(name)
     (images, labels), k = disguise(pairs, scratch), len({label for _, label in pairs})
+
+    def sort(preset: str, run: Path) -> Cost:
+        return distcat("run", images, "-o", run, "-k", k, "--preset", preset)
+
+    before = {preset: sort(preset, scratch / f"{preset}-before").seconds for preset in presets}
     theirs = measured(sys.executable, "-m", "benchmarks.baseline", images, "-o", scratch / "baseline.csv", "-k", k)
     table = pd.read_csv(scratch / "baseline.csv").merge(pd.read_csv(labels), on="path")
     accuracy = agreement(pd.factorize(table["label"])[0], table["category"].to_numpy())["accuracy"]
     print(f"{name}, baseline: {theirs.seconds:.1f} s, accuracy {accuracy:.3f}", flush=True)
     for preset in presets:
         run = scratch / preset
-        ours = distcat("run", images, "-o", run, "-k", k, "--preset", preset)
+        ours = sort(preset, run)
         stages = stage_seconds(run)
         later = sum(seconds for stage, seconds in stages.items() if stage not in ("scan", "extract"))
         print(
-            f"{name}, {preset}: {ours.seconds:.1f} s, {theirs.seconds / ours.seconds:.2f}x as fast, "
+            f"{name}, {preset}: {before[preset]:.1f} s and {ours.seconds:.1f} s, "
+            f"{2 * theirs.seconds / (before[preset] + ours.seconds):.2f}x as fast, "
             f"accuracy {evaluated(run, labels)['accuracy']:.3f}; after extraction {later / ours.seconds:.0%}, "
             f"publishing {stages['publish'] / ours.seconds:.1%}; peak GB {ours.driver_gb:.2f} and {ours.worker_gb:.2f}",
             flush=True,
@@ -40,15 +48,14 @@ def against_baseline(scratch: Path, name: str, presets: list[str]) -> None:
 
 
 def one_worker_and_two(scratch: Path, name: str) -> None:
-    """The second run also sees the files under other names, in another order."""
+    """One, two, two and one, so that drift evens out. Two workers also see other names, in another order."""
     pairs, seconds, categories = labelled_files(name), [], []
-    for workers, order in (1, 1), (2, -1):
-        (images, labels), run = disguise(pairs[::order], scratch / str(workers)), scratch / str(workers) / "run"
+    for turn, (workers, order) in enumerate([(1, 1), (2, -1), (2, -1), (1, 1)]):
+        (images, labels), run = disguise(pairs[::order], scratch / str(turn)), scratch / str(turn) / "run"
         seconds.append(distcat("run", images, "-o", run, "--workers", workers).seconds)
         categories.append(labelled_table(run, labels)["category"].tolist()[::order])
-    print(
-        f"two workers: {seconds[0] / seconds[1]:.2f}x as fast as one; same categories: {categories[0] == categories[1]}"
-    )
+    ratio, each = (seconds[0] + seconds[3]) / (seconds[1] + seconds[2]), ", ".join(f"{s:.1f}" for s in seconds)
+    print(f"two workers: {ratio:.2f}x as fast as one ({each} s); same categories: {categories[0] == categories[1]}")
 
 
 def starting(scratch: Path) -> None:
