@@ -14,7 +14,7 @@ import pandas as pd
 from PIL import Image
 
 from distcat.errors import DistcatError, UsageError
-from distcat.features.decoding import MAX_PIXELS, BadImage, NotAnImage, decode
+from distcat.features.decoding import FULL_SIZE, BadImage, NotAnImage, decode
 from distcat.results.edited import Edited
 from distcat.results.result import Result
 from distcat.storage.archives import is_sequential, split_member
@@ -227,7 +227,7 @@ def _converted(file: dict, data: bytes | Unreadable) -> tuple[str, bytes] | str:
         if name := _target(file, found):
             return name, data
         kind = "PNG" if found == "GIF" else "JPEG"
-        Image.fromarray(decode(data, MAX_PIXELS).pixels).save(buffer := io.BytesIO(), kind, quality=95)
+        Image.fromarray(decode(data, FULL_SIZE).pixels).save(buffer := io.BytesIO(), kind, quality=95)
     except (OSError, BadImage, NotAnImage):
         return f"{file['path']}: changed since it was listed"
     return _target(file, kind), buffer.getvalue()

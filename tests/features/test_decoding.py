@@ -1,9 +1,13 @@
 import io
 import os
 import struct
+import tracemalloc
 import zlib
+from datetime import datetime
 from pathlib import Path
+from unittest import mock
 
+import imagecodecs
 import numpy as np
 import pytest
 from hypothesis import given
@@ -11,20 +15,17 @@ from hypothesis import strategies as st
 from PIL import ExifTags, Image, ImageOps
 from skimage import data
 
-from distcat.features import decoding
+from distcat.features import decoding, limits, tones
 from distcat.features.decoding import BadImage, NotAnImage, decode, looks_like_image
+from tests.pictures import dng, saved, taken, tiff, with_chunk
 
 pytestmark = pytest.mark.filterwarnings("ignore:::PIL.Image", "ignore:::PIL.TiffImagePlugin")
 
 FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "GIF", "BMP", "PPM", "JPEG2000", "AVIF")
 PHOTO = Image.fromarray(data.astronaut()[:384]).reduce(4)
+LARGE = Image.fromarray(data.astronaut()[:384])
+TONES = np.asarray(PHOTO) / 255
 RAMP = np.tile(np.linspace(0, 1, 64), (16, 1))
-
-
-def saved(image, form="PNG", **options):
-    file = io.BytesIO()
-    image.save(file, form, **options)
-    return file.getvalue()
 
 
 def error(pixels, expected):
@@ -42,7 +43,7 @@ def test_each_format_is_read_by_content(form):
 
 
 @pytest.mark.parametrize("form", FORMATS)
-@pytest.mark.parametrize("share", [0.1, 0.5, 0.9])
+@pytest.mark.parametrize("share", [0.1, 0.3, 0.6])
 def test_a_truncated_file_is_refused_with_a_reason(form, share):
     with pytest.raises(BadImage, match="truncated or damaged"):
         decode(FILES[form][: int(len(FILES[form]) * share)], 154)
@@ -91,6 +92,127 @@ def test_pictures_come_upright(form, orientation):
     assert error(picture.pixels, upright) < 10
 
 
+@pytest.mark.parametrize("mode", ["RGB", "L", "CMYK"])
+@pytest.mark.parametrize("progressive", [False, True])
+@pytest.mark.parametrize("lacking", [1, 2, 20, 400])
+def test_a_jpeg_that_is_nearly_whole_is_used_and_its_damage_noted(mode, progressive, lacking):
+    whole = saved(LARGE.convert(mode), "JPEG", progressive=progressive)
+    picture = decode(whole[:-lacking], 154)
+    assert picture.damage.startswith("truncated") and not decode(whole, 154).damage
+    assert error(picture.pixels[:340], decode(whole, 154).pixels[:340]) < 1
+
+
+@pytest.mark.parametrize("progressive", [False, True])
+@given(st.floats(0.02, 0.55))
+def test_a_jpeg_that_is_mostly_missing_fails(progressive, share):
+    whole = saved(LARGE, "JPEG", progressive=progressive)
+    with pytest.raises(BadImage, match="truncated or damaged"):
+        decode(whole[: int(share * len(whole))], 154)
+
+
+@pytest.mark.parametrize("last", [False, True])
+@pytest.mark.parametrize(
+    ("kind", "content", "sound"),
+    [
+        (b"zTXt", b"Comment\0\0" + zlib.compress(bytes(3 << 20)), True),
+        (b"iTXt", b"XML:com.adobe.xmp\0\1\0\0\0" + zlib.compress(bytes(3 << 20)), True),
+        (b"iCCP", b"Profile\0\0" + zlib.compress(bytes(3 << 20)), True),
+        (b"tEXt", b"Comment\0words", False),
+        (b"eXIf", b"II*\0", False),
+        (b"pHYs", b"short", True),
+    ],
+    ids=range(6),
+)
+def test_no_metadata_loses_a_png(kind, content, sound, last):
+    assert error(decode(with_chunk(FILES["PNG"], kind, content, sound=sound, last=last), 154).pixels, PHOTO) == 0
+
+
+def test_a_bomb_in_the_metadata_is_not_unpacked():
+    content = with_chunk(FILES["PNG"], b"zTXt", b"Comment\0\0" + zlib.compress(bytes(50 << 20), 1))
+    tracemalloc.start()
+    try:
+        assert error(decode(content, 154).pixels, PHOTO) == 0
+        assert tracemalloc.get_traced_memory()[1] < 10 << 20
+    finally:
+        tracemalloc.stop()
+
+
+def banded(count, kind):
+    bands = np.dstack([PHOTO, np.zeros((*TONES.shape[:2], count - 3), np.uint8)]).astype(kind)
+    return bands * (1 if kind == np.uint8 else 12)
+
+
+TWELVE_BITS = (TONES * 4095).round().astype(np.uint16)
+DEEP = {
+    "4 bands": tiff(banded(4, np.uint16), photometric="minisblack", planarconfig="contig"),
+    "RGB and infrared": tiff(banded(4, np.uint8), photometric="rgb", extrasamples=["unspecified"]),
+    "13 planes": tiff(banded(13, np.int16).transpose(2, 0, 1), photometric="minisblack", planarconfig="separate"),
+    "3 unnamed bands": tiff(banded(3, np.uint8), photometric="minisblack", planarconfig="contig"),
+    "float": tiff(TONES.astype(np.float32), photometric="rgb"),
+    "half float": tiff(TONES.astype(np.float16), photometric="rgb"),
+    "double, tiled": tiff(TONES, photometric="rgb", tile=(32, 32), bigtiff=True),
+    "16 bits": tiff((TONES * 65535).astype(np.uint16), byteorder=">"),
+    "12 in 16, LZW": tiff(TWELVE_BITS, compression="lzw"),
+    "12 in 16, opaque": tiff(np.dstack([TWELVE_BITS, np.full(TONES.shape[:2], 65535, np.uint16)])),
+    "12 in 16, PNG": imagecodecs.png_encode(TWELVE_BITS),
+    "12 in 16, PPM": b"P6 128 96 65535\n" + TWELVE_BITS.astype(">u2").tobytes(),
+    "12 in 16, JPEG 2000": imagecodecs.jpeg2k_encode(TWELVE_BITS),
+    "12 in 16, JPEG XL": imagecodecs.jpegxl_encode(TWELVE_BITS, lossless=True, effort=1),
+    "JPEG XL": imagecodecs.jpegxl_encode(np.asarray(PHOTO), lossless=True, effort=1, usecontainer=True),
+}
+
+
+@pytest.mark.parametrize("kind", DEEP)
+def test_deep_colour_and_many_bands_show_the_picture(kind):
+    picture = decode(bytes(DEEP[kind]), 154)
+    assert error(picture.pixels, PHOTO) < 1
+    assert not picture.is_plain
+
+
+def test_deep_colour_comes_upright():
+    picture = decode(tiff(TWELVE_BITS, extratags=[(274, "H", 1, 6)]), 154)
+    assert (picture.width, picture.height) == (96, 128)
+    assert error(picture.pixels, PHOTO.rotate(-90, expand=True)) < 1
+
+
+@given(st.integers(1, 700), st.sampled_from([8, 64, 99, 600]), st.booleans())
+def test_a_jpeg_xl_is_measured_before_it_is_unpacked(width, height, container):
+    content = bytes(imagecodecs.jpegxl_encode(np.zeros((height, width), np.uint8), effort=1, usecontainer=container))
+    with mock.patch.object(limits, "MAX_PIXELS", width * height):
+        assert decode(content, 154).width == width
+    with mock.patch.object(limits, "MAX_PIXELS", width * height - 1), pytest.raises(BadImage, match="limit"):
+        decode(content, 154)
+
+
+def test_many_bands_count_against_the_limit(monkeypatch):
+    monkeypatch.setattr(limits, "MAX_SAMPLE_BYTES", 128 * 96 * 25)
+    with pytest.raises(BadImage, match="GB of samples"):
+        decode(DEEP["13 planes"], 154)
+
+
+@pytest.mark.parametrize(("orientation", "turn"), [(1, 0), (3, 180), (6, -90), (8, 90)])
+@pytest.mark.parametrize("preview", [None, ImageOps.invert(LARGE).resize((384, 288))], ids=["small", "large"])
+def test_a_raw_file_gives_its_preview_only_if_that_is_large_enough(orientation, turn, preview):
+    picture, expected = decode(dng(LARGE, preview, orientation), 154), (preview or LARGE).rotate(turn, expand=True)
+    assert picture.is_raw
+    assert (picture.width, picture.height) == LARGE.rotate(turn, expand=True).size
+    assert error(picture.pixels, expected) < (1 if preview else 15)
+
+
+def test_a_damaged_raw_file_is_not_taken_for_its_thumbnail():
+    with pytest.raises(BadImage, match="raw file"):
+        decode(dng(LARGE)[:30_000], 154)
+
+
+@pytest.mark.parametrize("form", ["JPEG", "PNG", "WEBP", "AVIF"])
+@pytest.mark.parametrize(
+    ("text", "time"),
+    [("2020:01:02 03:04:05", datetime(2020, 1, 2, 3, 4, 5)), ("0000:00:00 00:00:00", None), ("    :  :  ", None)],
+)
+def test_the_time_is_the_cameras(form, text, time):
+    assert decode(saved(PHOTO, form, exif=taken(text)), 154).time == time
+
+
 def test_broken_metadata_does_not_lose_the_picture():
     assert error(decode(saved(PHOTO, exif=b"Exif\0\0not a directory"), 154).pixels, PHOTO) == 0
 
@@ -134,7 +256,7 @@ def test_a_logo_on_transparency_stays_visible(ink, backdrop, mode, form):
 def test_converting_in_bands_changes_nothing(monkeypatch):
     content = saved(PHOTO.resize((701, 533)).convert("P"), compress_level=0)
     whole = decode(content, 154).pixels
-    monkeypatch.setattr(decoding, "BAND_PIXELS", 10_000)
+    monkeypatch.setattr(tones, "BAND_PIXELS", 10_000)
     assert np.array_equal(decode(content, 154).pixels, whole)
 
 
