@@ -1,4 +1,4 @@
-"""Altered copies planted among real images, and look-alikes that are not copies, through the command.
+"""Altered copies and edited versions planted among real images, and look-alikes that are neither, through the command.
 
 python -m benchmarks.duplicates [--images N] [--seed N]
 """
@@ -10,16 +10,17 @@ import string
 import subprocess
 import sys
 import tempfile
-from collections import Counter
+from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image, ImageDraw, ImageEnhance, ImageFont
 
 from benchmarks.data import labelled_files
 
 ALTERATIONS = ("resized", "recompressed", "cropped", "turned", "all four")
+EDITS = ("mirrored", "brightened", "black and white", "captioned")
 
 
 def jpeg(image: Image.Image, quality: int = 90) -> bytes:
@@ -42,6 +43,22 @@ def altered(image: Image.Image, how: str, draw: random.Random) -> bytes:
     return jpeg(image, {"recompressed": draw.randint(30, 80), "all four": draw.randint(60, 90)}.get(how, 90))
 
 
+def edited(image: Image.Image, how: str, draw: random.Random) -> bytes:
+    """A version that is no copy: mirrored, 15 to 50% brighter, without colour, or with a line of text."""
+    image = image.convert("L" if how == "black and white" else "RGB")
+    if how == "mirrored":
+        image = image.transpose(Image.Transpose.FLIP_LEFT_RIGHT)
+    if how == "brightened":
+        image = ImageEnhance.Brightness(image).enhance(draw.uniform(1.15, 1.5))
+    if how == "captioned":
+        pen, (width, height) = ImageDraw.Draw(image), image.size
+        if draw.random() < 0.5:
+            pen.rectangle((0, 0.86 * height, width, height), "black")
+        font = ImageFont.load_default(0.09 * min(width, height))
+        pen.text((0.05 * width, 0.87 * height), "Our summer, 1998", "white", font, stroke_width=1, stroke_fill="black")
+    return jpeg(image)
+
+
 def filled_form(draw: random.Random, fields: int = 3) -> Image.Image:
     """One A4 page at 120 dots an inch, with other words typed into its first `fields` boxes each time."""
     page = Image.new("RGB", (992, 1403), "white")
@@ -53,6 +70,16 @@ def filled_form(draw: random.Random, fields: int = 3) -> Image.Image:
         pen.rectangle((260, top, 900, top + 60), outline="black", width=2)
         if number < fields:
             pen.text((280, top + 18), "".join(draw.choices(string.ascii_uppercase, k=8)), "navy", font)
+    return page
+
+
+def invoice(number: int, size: int = 18) -> Image.Image:
+    """A page at 150 dots an inch, of which only the number changes."""
+    page = Image.new("L", (1240, 1754), "white")
+    pen, font = ImageDraw.Draw(page), ImageFont.load_default(size)
+    pen.text((100, 220), f"Invoice no. {number}", "black", font)
+    for line in range(20):
+        pen.text((100, 300 + 32 * line), f"Item {line}, standing charge for the premises {3 * line}.00", "black", font)
     return page
 
 
@@ -88,26 +115,34 @@ def archive(images: int, seed: int = 0) -> list[tuple[str, str, bytes]]:
     popular = Image.open(scenes[-21])
     files.append(("photograph", "popular", scenes[-21].read_bytes()))
     files += [("500 of one", "popular", altered(popular, draw.choice(ALTERATIONS), draw)) for _ in range(500)]
+    files += [("invoice", f"invoice {number}", jpeg(invoice(10230 + number))) for number in range(20)]
+    for number, path in enumerate(photographs[::10]):
+        how = EDITS[number % len(EDITS)]
+        if how != "black and white" or np.ptp(Image.open(path).convert("RGB"), axis=2).mean() > 5:
+            files.append((how, f"{path} {how}", edited(Image.open(path), how, draw)))
     draw.shuffle(files)
     return files
 
 
-def report(files: list[tuple[str, str, bytes]], best: np.ndarray) -> None:
-    originals = {picture: best[row] for row, (kind, picture, _) in enumerate(files) if kind == "photograph"}
-    totals, hits = Counter(kind for kind, _, _ in files), Counter()
-    copies = (*ALTERATIONS, "500 of one")
+def report(files: list[tuple[str, str, bytes]], best: np.ndarray, main: np.ndarray) -> None:
+    """best, main: the row of each file's copy to keep, and of its main version."""
+    originals = {picture: row for row, (kind, picture, _) in enumerate(files) if kind == "photograph"}
+    copies, counts = (*ALTERATIONS, "500 of one"), defaultdict(list)
     for row, (kind, picture, _) in enumerate(files):
-        wrong = files[best[row]][1] != picture
-        hits[kind] += bool(best[row] == originals[picture]) if kind in copies else wrong
-        if wrong and kind == "photograph":
+        if kind in copies:
+            counts["found", kind].append(best[row] == best[originals[picture]])
+            continue
+        counts["wrongly marked", kind].append(wrong := files[best[row]][1] != picture)
+        if wrong:
             print(f"look at: {picture} {files[best[row]][1]}")
-    others = sorted(set(totals) - set(copies))
-    for title, kinds in (("found", ALTERATIONS), ("found", copies[-1:]), ("wrongly marked", others)):
-        rows = [(kind, hits[kind], totals[kind]) for kind in kinds]
-        if len(rows) > 1:
-            rows.append(("together", sum(row[1] for row in rows), sum(row[2] for row in rows)))
-        for kind, count, total in rows:
-            print(f"{kind:14} {title:15} {count:4} of {total:4}  {count / total:.3f}")
+        if kind in EDITS:
+            counts["linked", kind].append(main[row] == main[originals[picture.removesuffix(f" {kind}")]])
+        else:
+            counts["linked to another", kind].append(not files[main[row]][1].startswith(picture))
+        if kind == "photograph":
+            counts["given up for its copy", kind].append(best[row] != row and not wrong)
+    for (title, kind), hits in sorted(counts.items()):
+        print(f"{title:22} {kind:16} {sum(hits):4} of {len(hits):4}  {np.mean(hits):.3f}")
 
 
 def main() -> None:
@@ -126,7 +161,8 @@ def main() -> None:
         command = [Path(sys.executable).with_name("distcat"), "run", folder, "-o", run, "-k", "10"]
         subprocess.run([*command, "--set", "features.side=28"], check=True, stdout=sys.stderr)
         table = pd.read_csv(run / "categories.csv").set_index("path", drop=False).loc[paths]
-    report(files, paths.get_indexer(table["duplicate_of"].fillna(table["path"])))
+    kept = table["duplicate_of"].fillna(table["path"])
+    report(files, paths.get_indexer(kept), paths.get_indexer(table["version_of"].fillna(kept)))
 
 
 if __name__ == "__main__":

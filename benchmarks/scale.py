@@ -30,6 +30,7 @@ from distcat.progress import Progress
 from distcat.request import request_run
 from distcat.results.result import load_result
 from distcat.settings import Settings
+from distcat.stages.copies import outlines_of
 from distcat.stages.encode import stored_space
 from distcat.stages.extract import open_features, store_model
 from distcat.stages.job import Job
@@ -82,6 +83,9 @@ def write_shard(features: Output, shard: int, rows: np.ndarray, labels: np.ndarr
     chunks["signatures"][:count] = rng.integers(-127, 128, chunks["signatures"][:count].shape)
     for name, chunk in chunks.items():
         features.write_chunk(name, shard, chunk)
+    outlines = outlines_of(features)
+    outlines.write_chunk("outlines", shard, rng.integers(-127, 128, chunks["signatures"].shape, np.int8))
+    outlines.finish(shard, {})
     picture = noise_picture(rng)
     for name in features.packs:
         features.save_pack(name, shard, [picture] * SHARD_ROWS)

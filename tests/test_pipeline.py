@@ -16,6 +16,7 @@ from distcat.storage import rows
 from tests.archives import SUBJECTS, VIEWS, snapshot, write_archive
 
 COLUMNS = ["path", "status", "reason", "category", "name", "confidence", "outlier_score", "duplicate_of"]
+COLUMNS += ["version_of", "duplicate_kind", "width", "height", "exif_time"]
 
 
 @pytest.fixture

@@ -1,6 +1,7 @@
 """What finding copies needs of an image: a signature to search by, and a small picture to compare."""
 
 import functools
+from collections.abc import Iterator
 
 import cv2
 import numpy as np
@@ -9,6 +10,7 @@ from PIL import Image
 SIGNATURE_LENGTH = 192
 SKETCH_SIDE = 32
 BANDWIDTH = 1.3  # the larger, the faster two signatures part as their pictures differ
+OUTLINE_BANDWIDTH = 2.0  # larger, as an outline has no colours to tell pictures apart by
 PROOF_PIXELS = 24_000  # about 7 KB of JPEG for a photograph
 PLAIN_PROOF_PIXELS = 120_000  # documents and drawings differ in small things
 
@@ -49,14 +51,25 @@ def _plain(pixels: np.ndarray) -> bool:
     return int(max(np.count_nonzero(flat), np.count_nonzero(paper))) > 0.75 * green.size
 
 
-def _signature(square: np.ndarray) -> np.ndarray:
-    """Random Fourier features (Rahimi and Recht, 2007) of the layout, summed over the four quarter turns.
+def outline(sketch: np.ndarray) -> np.ndarray:
+    """A signature of a proof's grey square that a mirror, another exposure or the loss of colour leaves as it is."""
+    sketch = cv2.resize(sketch[5:-5, 5:-5], sketch.shape)  # captions lie at the edges
+    if np.ptp(sketch) < 1:
+        return np.zeros(SIGNATURE_LENGTH, np.int8)
+    even = cv2.equalizeHist(sketch.astype(np.uint8)) / np.float32(2) + (sketch - sketch.mean()) * (37 / sketch.std())
+    return _embedded([*_layouts(even[None]), *_layouts(even[None, :, ::-1])], OUTLINE_BANDWIDTH)
 
-    The cosine of two signatures is then about a Gaussian of the distance between the layouts, at the best turn.
-    """
+
+def _signature(square: np.ndarray) -> np.ndarray:
     if (square == square[0, 0]).all():
         return np.zeros(SIGNATURE_LENGTH, np.int8)
     planes = np.tensordot(_TO_LUMA_CHROMA, square.astype(np.float32), (1, 2))
+    tint = (_CELLS @ planes @ _CELLS.T).mean(axis=(1, 2)) / [85, 43, 43]
+    return _embedded([np.concatenate([layout, tint]) for layout in _layouts(planes)], BANDWIDTH)
+
+
+def _layouts(planes: np.ndarray) -> Iterator[np.ndarray]:
+    """Where the tones and the edges lie, at each quarter turn. The first plane is the brightness."""
     colour = _CELLS @ planes @ _CELLS.T
     down, across = np.gradient(planes[0])
     edges = np.sqrt(_CELLS @ np.abs([across, (across + down) * 0.707, down, (across - down) * 0.707]) @ _CELLS.T)
@@ -64,11 +77,17 @@ def _signature(square: np.ndarray) -> np.ndarray:
     maps = np.concatenate(
         [_unit(colour - tint), 0.7 * _unit(strength - strength.mean()), 0.7 * _unit(edges - strength)]
     )
-    layouts = []
     for _ in range(4):
-        layouts.append(np.concatenate([maps.ravel(), tint.ravel() / [85, 43, 43]]))
-        maps = np.rot90(maps, axes=(1, 2))[[0, 1, 2, 3, 6, 7, 4, 5]]  # edges change direction as they turn
-    angles = np.stack(layouts) @ _frequencies(len(layouts[0]))
+        yield maps.ravel()
+        maps = np.rot90(maps, axes=(1, 2))[[*range(len(maps) - 4), -2, -1, -4, -3]]  # edges change direction too
+
+
+def _embedded(layouts: list[np.ndarray], bandwidth: float) -> np.ndarray:
+    """Random Fourier features (Rahimi and Recht, 2007), summed over the layouts.
+
+    The cosine of two such sums is about a Gaussian of the distance between their nearest layouts.
+    """
+    angles = np.stack(layouts) @ _frequencies(len(layouts[0]), bandwidth)
     signature = np.concatenate([np.cos(angles), np.sin(angles)], axis=1).sum(axis=0)
     return np.round(signature * (127 / np.abs(signature).max())).astype(np.int8)
 
@@ -78,5 +97,5 @@ def _unit(maps: np.ndarray) -> np.ndarray:
 
 
 @functools.cache
-def _frequencies(length: int) -> np.ndarray:
-    return np.random.RandomState(0).normal(0, BANDWIDTH, (length, SIGNATURE_LENGTH // 2))
+def _frequencies(length: int, bandwidth: float) -> np.ndarray:
+    return np.random.RandomState(0).normal(0, bandwidth, (length, SIGNATURE_LENGTH // 2))

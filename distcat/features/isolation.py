@@ -6,13 +6,27 @@ import pickle
 import signal
 import subprocess
 import sys
+import threading
 import time
+from collections.abc import Callable
 from contextlib import suppress
+from typing import TypeVar
 
 from distcat.errors import DistcatError
-from distcat.features.decoding import BadImage, NotAnImage, Picture, decode
+from distcat.features.decoding import BadImage, NotAnImage
 
 _ATTEMPTS = 2  # The first death may be another's doing, such as the system running out of memory.
+
+Value = TypeVar("Value")
+
+_thread = threading.local()
+
+
+def isolated(function: Callable[..., Value], *arguments: object, seconds: float) -> Value:
+    """The call's result, from this thread's child. A BadImage too where that dies, or takes longer than `seconds`."""
+    if not hasattr(_thread, "decoder"):
+        _thread.decoder = Decoder()
+    return _thread.decoder(function, arguments, seconds)
 
 
 class Decoder:
@@ -22,14 +36,13 @@ class Decoder:
         self._child: subprocess.Popen[bytes] | None = None
         self._owner = os.getpid()
 
-    def __call__(self, data: bytes, side: int, seconds: float) -> Picture:
-        """As `decode`, and a BadImage too where the decoder dies, or takes longer than `seconds`."""
+    def __call__(self, function: Callable[..., Value], arguments: tuple, seconds: float) -> Value:
         for _ in range(_ATTEMPTS):
             child = self._started()
             assert child.stdin and child.stdout
             deadline = time.monotonic() + seconds
             try:
-                pickle.dump((data, side, seconds), child.stdin, protocol=5)
+                pickle.dump((function, arguments, seconds), child.stdin, protocol=5)
                 child.stdin.flush()
                 answer = pickle.load(child.stdout)
             except (EOFError, OSError, pickle.UnpicklingError):
@@ -71,11 +84,10 @@ def _serve() -> None:
     with suppress(EOFError, BrokenPipeError):
         while True:
             answers.flush()
-            data, side, seconds = pickle.load(sys.stdin.buffer)
+            function, arguments, seconds = pickle.load(sys.stdin.buffer)
             faulthandler.dump_traceback_later(seconds, exit=True)  # Its watchdog needs neither the GIL nor a parent.
-            answer: Picture | Exception
             try:
-                answer = decode(data, side)
+                answer = function(*arguments)
             except (NotAnImage, BadImage) as error:
                 answer = error
             faulthandler.cancel_dump_traceback_later()

@@ -17,6 +17,18 @@ OVERHANG = 0.0035  # of a side: reducing by a whole factor pads a picture by up 
 MIN_SIDE = 12  # pixels, under which there is too little to compare
 
 
+def inverse(placement: np.ndarray) -> np.ndarray:
+    scale, shift = placement
+    return np.array([1 / scale, -shift / scale])
+
+
+def turned(placement: np.ndarray, turns: int) -> np.ndarray:
+    """The placement once both pictures have made these quarter turns, anticlockwise."""
+    for _ in range(turns % 4):
+        placement = placement[:, ::-1] * [[1, 1], [1, -1]]
+    return placement
+
+
 def blur(plane: np.ndarray, sigma: float) -> np.ndarray:
     size = 2 * round(2.5 * sigma) + 1
     return cv2.GaussianBlur(plane.astype(np.float32), (size, size), sigma, borderType=cv2.BORDER_REPLICATE)
@@ -28,21 +40,21 @@ def rough_placements(a: np.ndarray, b: np.ndarray) -> Iterator[tuple[int, np.nda
     turned = np.stack([np.rot90(soft_b, turn) for turn in range(4)])
     distances = np.linalg.norm((turned - soft_a).reshape(4, -1), axis=1)
     for turn in np.argsort(distances)[: np.count_nonzero(distances <= 2 * distances.min() + len(a))]:
-        placement = _refine(soft_a, turned[turn], UNMOVED)
+        placement = refine(soft_a, turned[turn], UNMOVED)
         if placement is None:
             continue
         sharp_b = np.rot90(b, turn).copy()
-        placement = _refine(blur(a, 1), blur(sharp_b, 1), placement)
-        if placement is not None and _overhang(placement) < 0.01:
-            part_a, part_b = _overlay(a, sharp_b, placement)
+        placement = refine(blur(a, 1), blur(sharp_b, 1), placement)
+        if placement is not None and overhang(placement) < 0.01:
+            part_a, part_b = overlay(a, sharp_b, placement)
             # Cropped squares sample the picture at other places, and so agree less well.
             share = min(np.abs(placement - UNMOVED).max() / 2, 0.05)
             if blur(part_a - part_b, 1).std() < 1.8 + share * part_a.std():
                 yield int(turn), placement
 
 
-def shared_part(a: np.ndarray, b: np.ndarray, rough: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
-    """What two BGR pictures both show, aligned, as luma and chroma at the coarser one's resolution.
+def shared_part(a: np.ndarray, b: np.ndarray, rough: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray] | None:
+    """What two BGR pictures both show, aligned, as luma and chroma at the coarser one's resolution; and the placement.
 
     None unless one lies within the other: frames from a moving camera each show something that the other lacks.
     """
@@ -50,11 +62,11 @@ def shared_part(a: np.ndarray, b: np.ndarray, rough: np.ndarray) -> tuple[np.nda
     if size.min() < MIN_SIDE:
         return None
     a, b = _resampled(a, size), _resampled(b, size / rough[0])
-    placement = _refine(blur(a[..., 0], 1.2), blur(b[..., 0], 1.2), rough)
-    if placement is None or _overhang(placement) > OVERHANG:
+    placement = refine(blur(a[..., 0], 1.2), blur(b[..., 0], 1.2), rough)
+    if placement is None or overhang(placement) > OVERHANG:
         return None
-    parts = _overlay(a, b, placement)
-    return parts if _size(parts[0]).min() >= MIN_SIDE // 2 else None
+    parts = overlay(a, b, placement)
+    return (*parts, placement) if _size(parts[0]).min() >= MIN_SIDE // 2 else None
 
 
 def _size(picture: np.ndarray) -> np.ndarray:
@@ -67,7 +79,7 @@ def _resampled(picture: np.ndarray, size: np.ndarray) -> np.ndarray:
     return cv2.cvtColor(picture, cv2.COLOR_BGR2YCrCb)
 
 
-def _overhang(placement: np.ndarray) -> float:
+def overhang(placement: np.ndarray) -> float:
     """How far the inner picture sticks out of the outer one, as a share of a side."""
     scale, shift = placement
     beyond = np.array([scale / 2 + shift, scale / 2 - shift]) - 0.5
@@ -83,7 +95,7 @@ def _pixel_map(size_a: int, size_b: int, scale: float, shift: float) -> tuple[fl
     return step, origin, start, min(int((size_b - 1.5 - origin) // step) + 1, size_a - 1)
 
 
-def _overlay(a: np.ndarray, b: np.ndarray, placement: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def overlay(a: np.ndarray, b: np.ndarray, placement: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     step, origin, start, stop = map(np.array, zip(*map(_pixel_map, _size(a), _size(b), *placement), strict=True))
     matrix = np.column_stack([np.diag(step), origin + step * start])
     flags = cv2.INTER_CUBIC | cv2.WARP_INVERSE_MAP
@@ -91,7 +103,7 @@ def _overlay(a: np.ndarray, b: np.ndarray, placement: np.ndarray) -> tuple[np.nd
     return a[start[1] : stop[1], start[0] : stop[0]], moved
 
 
-def _refine(a: np.ndarray, b: np.ndarray, placement: np.ndarray) -> np.ndarray | None:
+def refine(a: np.ndarray, b: np.ndarray, placement: np.ndarray) -> np.ndarray | None:
     """Gauss-Newton steps on the squared difference of two planes (Lucas and Kanade, 1981). None if they stray."""
     placement = placement.copy()
     return placement if _descend(a, b, placement, np.empty((4, 5))) else None

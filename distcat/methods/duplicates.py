@@ -1,6 +1,8 @@
 """Grouping altered copies of a picture under the best of them."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from enum import IntFlag
 
 import cv2
 import numpy as np
@@ -9,7 +11,8 @@ from distcat.methods import alignment
 
 CANDIDATES = 5  # neighbours by signature to check for each image
 MIN_SIMILARITY = 0.6  # cosine of two signatures under which the pair is not checked
-MAX_ROUNDS = 12  # of further checks; each reaches about CANDIDATES times as many copies as the last
+MAX_ROUNDS = 24  # of further checks; every two reach about CANDIDATES times as many copies as the last
+FEW = 16  # look-alikes that are all compared with each other, since their signatures do not tell them apart
 LIMITS = (
     0.42,  # pixels that any neighbourhood moves by: compression adds noise, but only a changed scene moves edges
     0.65,  # error in any neighbourhood, as a share of the contrast there
@@ -18,21 +21,52 @@ LIMITS = (
 )
 
 
-def same_picture(proof_a: bytes, proof_b: bytes) -> bool:
-    """Whether one proof is the other resized, recompressed, cropped or quarter-turned, and differs in nothing else."""
+class Verdict(IntFlag):
+    """What is known of a pair of images."""
+
+    DIFFERENT = 0
+    ALIKE = 1  # The thumbnails agree.
+    VERSIONS = 2
+    KEEP_FIRST = 4  # The originals show that the second can go.
+    KEEP_SECOND = 8
+    UNREAD = 16  # An original could not be read.
+
+
+KEEP_EITHER = Verdict.KEEP_FIRST | Verdict.KEEP_SECOND
+
+Judged = tuple[np.ndarray, np.ndarray]  # (p, 2) pairs, and (p,) their verdicts
+
+
+@dataclass(frozen=True)
+class Grouping:
+    best: np.ndarray  # (n,) each image's copy to keep, or itself. Each was confirmed directly against that copy.
+    main: np.ndarray  # (n,) the kept image that stands for all the versions of each image
+    unread: np.ndarray  # how many pairs could not be confirmed for want of an original
+
+
+def has(verdicts: np.ndarray, flags: Verdict) -> np.ndarray:
+    return verdicts & int(flags) != 0
+
+
+def copy_placement(proof_a: bytes, proof_b: bytes) -> tuple[int, np.ndarray] | None:
+    """The quarter turns of the second proof, and where the first then lies in it, if they differ in nothing else.
+
+    Either may be resized, recompressed or cropped. This proposes a copy: only the originals can confirm it.
+    """
     if proof_a == proof_b:
-        return True
+        return 0, alignment.UNMOVED
     cv2.setNumThreads(1)  # each core already has a worker
-    (sketch_a, jpeg_a), (sketch_b, jpeg_b) = map(_unpack, sorted((proof_a, proof_b)))  # either order, one verdict
+    (sketch_a, jpeg_a), (sketch_b, jpeg_b) = unpack(proof_a), unpack(proof_b)
     for turn, placement in alignment.rough_placements(sketch_a, sketch_b):
         a, b = (np.asarray(cv2.imdecode(jpeg, cv2.IMREAD_COLOR)) for jpeg in (jpeg_a, jpeg_b))
         shared = alignment.shared_part(a, cv2.rotate(b, 3 - turn) if turn else b, placement)
-        if shared and _only_noise(*shared):
-            return True
-    return False
+        if shared and _only_noise(*shared[:2]):
+            return turn, shared[2]
+    return None
 
 
-def _unpack(proof: bytes) -> tuple[np.ndarray, np.ndarray]:
+def unpack(proof: bytes) -> tuple[np.ndarray, np.ndarray]:
+    """The grey square and the JPEG."""
     side, content = proof[0], np.frombuffer(proof, np.uint8, offset=1)
     return content[: side * side].reshape(side, side).astype(np.float32), content[side * side :]
 
@@ -61,50 +95,75 @@ def _peak(values: np.ndarray) -> float:
 
 
 def group_copies(
-    candidates: np.ndarray, confirmed: np.ndarray, check: Callable[[np.ndarray], np.ndarray], quality: np.ndarray
-) -> np.ndarray:
-    """(n,) the index of each image's best copy, or its own. Each was confirmed directly against that copy.
+    known: Judged, screened: Judged, check: Callable[[np.ndarray], np.ndarray], quality: np.ndarray
+) -> Grouping:
+    """Confirm as few pairs as will group the copies: about one for each copy.
 
-    candidates: (p, 2) pairs with close signatures. confirmed: (p,) their verdicts. check: gives the verdicts of
-    (q, 2) further pairs. quality: (n,) unique, higher for the better copy.
+    known: verdicts that are final. screened: those of the thumbnails alone. check: gives the final verdicts of further
+    pairs, each with its lower index first. quality: (n,) unique, higher for the copy that is likelier the original.
     """
-    # From here on an image is its rank, 0 for the best, and a pair holds the better image first.
-    order = np.argsort(quality)[::-1]
-    rank = np.argsort(order)
-    pairs = np.sort(rank[np.asarray(candidates, np.int64).reshape(-1, 2)], axis=1)
-    same = pairs[np.asarray(confirmed, bool)]
-    n = len(order)
-    tried = pairs @ [n, 1]
-    best = _assign(same, n)
+    n = len(quality)
+    pairs, verdicts = (np.concatenate(parts).astype(np.int64) for parts in zip(known, screened, strict=True))
+    settled = _codes(np.vstack([known[0], screened[0][~has(screened[1], Verdict.ALIKE)]]), n)
+    best, rank = _assign(pairs, verdicts, quality)
     for _ in range(MAX_ROUNDS):
-        wanted = np.sort(np.concatenate([best[pairs], _with_roots(same, n), _crowds(best)]), axis=1)
-        codes = np.setdiff1d(wanted[wanted[:, 0] != wanted[:, 1]] @ [n, 1], tried)
+        roots = _roots(pairs[has(verdicts, Verdict.ALIKE)], rank)
+        with_roots = np.setdiff1d(_codes(np.column_stack([roots, np.arange(n)]), n), settled)
+        # An image meets its root first. Most copies go to it, and then need no comparing with each other.
+        others = np.vstack([best[pairs], _crowds(best), _among_few(roots, best)])
+        others = others[~np.isin(others, np.divmod(with_roots, n)).any(axis=1)]
+        codes = np.union1d(with_roots, np.setdiff1d(_codes(others, n), settled))
         if not len(codes):
             break
-        further = np.stack(np.divmod(codes, n), axis=1)
-        tried = np.concatenate([tried, codes])
-        found = further[np.asarray(check(order[further]), bool)]
-        same, pairs = np.concatenate([same, found]), np.concatenate([pairs, found])
-        best = _assign(same, n)
-    return order[best[rank]]
+        further = np.column_stack(np.divmod(codes, n))
+        found = check(further)
+        settled = np.concatenate([settled, codes])
+        pairs, verdicts = np.vstack([pairs, further[found > 0]]), np.concatenate([verdicts, found[found > 0]])
+        best, rank = _assign(pairs, verdicts, quality)
+    # A copy that is not kept ranks last, so that the main version is a kept one.
+    linked = pairs[has(verdicts, Verdict.VERSIONS | KEEP_EITHER)]
+    main = _roots(linked, np.argsort(np.lexsort((-quality, best != np.arange(n)))))
+    return Grouping(best, main, has(verdicts, Verdict.UNREAD).sum())
 
 
-def _assign(same: np.ndarray, n: int) -> np.ndarray:
-    """Each image goes to the best of its confirmed copies that is itself kept."""
-    best = list(range(n))
-    for better, worse in same[np.argsort(same[:, 0])].tolist():
-        if best[better] == better and best[worse] == worse:
-            best[worse] = better
-    return np.array(best, np.int64)
+def _codes(pairs: np.ndarray, n: int) -> np.ndarray:
+    """A number for each pair of two different images."""
+    return np.sort(pairs[pairs[:, 0] != pairs[:, 1]], axis=1).astype(np.int64) @ [n, 1]
 
 
-def _with_roots(same: np.ndarray, n: int) -> np.ndarray:
-    """Every image paired with the best one that a chain of confirmed pairs leads to."""
+def _assign(pairs: np.ndarray, verdicts: np.ndarray, quality: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each image's best confirmed copy that is itself kept, and its rank among those likely to be a group's source."""
+    first, second = has(verdicts, Verdict.KEEP_FIRST), has(verdicts, Verdict.KEEP_SECOND)
+    decided = np.vstack([pairs[first & ~second], pairs[second & ~first, ::-1]])
+    wins, losses = (np.bincount(side, minlength=len(quality)) for side in decided.T)
+    edges = np.vstack([pairs[first], pairs[second, ::-1]])
+    rank = np.argsort(np.lexsort((-quality, -wins, losses)))  # the order in which images take their copies
+    best, keeping = list(range(len(quality))), set()
+    for kept, extra in edges[np.argsort(rank[edges[:, 0]], kind="stable")].tolist():
+        if best[kept] == kept and best[extra] == extra and extra not in keeping:
+            best[extra] = kept
+            keeping.add(kept)
+    # Among those that beat the likeliest, quality has misled. The order of hashes is as good as quickselect's draw.
+    return np.array(best, np.int64), np.argsort(np.lexsort((-quality * (wins == 0), -wins, losses)))
+
+
+def _roots(pairs: np.ndarray, rank: np.ndarray) -> np.ndarray:
+    """For every image, the one of the lowest rank that a chain of pairs leads to."""
     from scipy.sparse import coo_array, csgraph
 
-    _, parts = csgraph.connected_components(coo_array((np.ones(len(same)), tuple(same.T)), (n, n)), directed=False)
-    _, roots = np.unique(parts, return_index=True)
-    return np.stack([roots[parts], np.arange(n)], axis=1)
+    n, order = len(rank), np.argsort(rank)
+    _, parts = csgraph.connected_components(coo_array((np.ones(len(pairs)), tuple(pairs.T)), (n, n)), directed=False)
+    _, firsts = np.unique(parts[order], return_index=True)
+    return order[firsts][parts]
+
+
+def _among_few(roots: np.ndarray, best: np.ndarray) -> np.ndarray:
+    """Every pair of kept images that share a root, where those are few."""
+    kept = np.flatnonzero(best == np.arange(len(best)))
+    kept = kept[np.bincount(roots[kept])[roots[kept]] <= FEW]
+    kept = kept[np.argsort(roots[kept])]
+    pairs = (np.column_stack([kept[:-step], kept[step:]]) for step in range(1, FEW))
+    return np.vstack([part[roots[part[:, 0]] == roots[part[:, 1]]] for part in pairs])
 
 
 def _crowds(best: np.ndarray) -> np.ndarray:

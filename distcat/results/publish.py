@@ -15,6 +15,7 @@ from distcat.results.report.write import write_report
 from distcat.results.result import Result
 
 COLUMNS = ["path", "status", "reason", "category", "name", "confidence", "outlier_score", "duplicate_of"]
+COLUMNS += ["version_of", "duplicate_kind", "width", "height", "exif_time"]
 _NOTED = 10  # edits that could not be carried over; the report lists more
 # Where a spreadsheet would start a formula. In many locales it also starts a new cell at a semicolon.
 _FORMULA = r"""(^|;)(["\s]*[=+\-@])"""
@@ -38,7 +39,9 @@ def publish_categories(run: Edited, note: Callable[[str], None]) -> pd.DataFrame
     folder = run.result.store.folder
     category = run.images["category"].astype("Int64")
     edited = {"category": category, "name": category.map(run.all_names), "confidence": run.images["confidence"]}
-    table = run.result.files.assign(**edited).fillna({"name": ""})[COLUMNS].round(4)
+    sizes = run.images[["width", "height"]].astype("Int64")
+    table = run.result.files.assign(**edited, **sizes).fillna({"name": ""})[COLUMNS]
+    table = table.round({"confidence": 4, "outlier_score": 4})
     keep_assignment(folder, run.assignment)
     write_report(run)
     folder.write("categories.parquet", table.to_parquet(index=False))
@@ -68,4 +71,4 @@ def _csv(table: pd.DataFrame) -> bytes:
     inert = table.assign(name=table["name"].str.replace(_FORMULA, r"\1'\2", regex=True))
     # Before 3.11.8, Python leaves a lone carriage return unquoted, and readers end the row there.
     quoting = csv.QUOTE_NONNUMERIC if table["path"].str.contains("\r", regex=False).any() else csv.QUOTE_MINIMAL
-    return inert.to_csv(index=False, lineterminator="\n", quoting=quoting).encode()
+    return inert.to_csv(index=False, lineterminator="\n", quoting=quoting, date_format="%Y-%m-%dT%H:%M:%S").encode()

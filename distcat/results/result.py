@@ -9,7 +9,9 @@ import numpy as np
 import pandas as pd
 
 from distcat.errors import UsageError
+from distcat.features import unsupported
 from distcat.settings import Settings
+from distcat.stages import format1
 from distcat.stages.cut import Categories
 from distcat.stages.dedupe import Groups
 from distcat.stages.extract import open_features
@@ -43,16 +45,16 @@ class Result:
 
     @cached_property
     def files(self) -> pd.DataFrame:
-        """A row for each file, in order of path: its manifest row, its facts, and `duplicate_of`.
+        """A row for each file, in order of path: its manifest row, its facts, and its links to other files.
 
         `node` is the file's number in the graph, shared by its copies, or -1. `category` is -1 unless `status` is ok.
         """
-        return pd.read_parquet(io.BytesIO(self.output.summary()["files"].tobytes()))
+        return format1.completed_files(pd.read_parquet(io.BytesIO(self.output.summary()["files"].tobytes())))
 
     @cached_property
     def file_of_node(self) -> np.ndarray:
         """Where in `files` each node's kept copy is; -1 if it has left the archive since the graph was built."""
-        kept = self.files[self.files["node"] >= 0].sort_values("duplicate_of", kind="stable").drop_duplicates("node")
+        kept = self.files[self.files["node"] >= 0].sort_values(["duplicate_of", "version_of"]).drop_duplicates("node")
         places = np.full(len(self.graph.nodes), -1)
         places[kept["node"]] = kept.index
         return places
@@ -60,12 +62,15 @@ class Result:
     def pointer(self, categories: int) -> dict[str, Any]:
         """What run.json says of this result."""
         statuses = self.files["status"].value_counts()
+        reasons = self.files["reason"]
+        kinds = reasons[reasons.str.startswith(unsupported.PREFIX)].str.removeprefix(unsupported.PREFIX)
         summary = {
             "files": len(self.files),
             **{status: int(statuses.get(status, 0)) for status in ("ok", "skipped", "failed")},
             "duplicates": int((self.files["duplicate_of"] != "").sum()),
             "categories": categories,
             "levels": self.categories.levels,
+            "unsupported": kinds.value_counts().sort_index().to_dict(),
         }
         settings = self.settings.model_dump(mode="json")
         return {"summary": summary, "settings": settings, "shards": self.shards, "key": self.key}

@@ -1,18 +1,79 @@
 """The worker's half of dedupe."""
 
+from contextlib import closing
+from dataclasses import replace
+from tempfile import SpooledTemporaryFile
+from typing import Any
+
 import numpy as np
 
+from distcat.features.decoding import BadImage, looks_like_image
+from distcat.features.fingerprint import SIGNATURE_LENGTH, outline
+from distcat.features.isolation import isolated
 from distcat.methods.descriptors import unit_vectors
-from distcat.methods.duplicates import same_picture
+from distcat.methods.duplicates import Verdict, copy_placement, unpack
+from distcat.methods.versions import are_versions
+from distcat.stages.confirm import confirm
+from distcat.stages.shard import content_hash
 from distcat.storage.outputs import Arrays, Output
+from distcat.storage.reading import read_files
 from distcat.storage.rows import take_packed
 
-
-def signature_vectors(arrays: Arrays) -> np.ndarray:
-    return unit_vectors(arrays["signatures"], binary=False)
+HELD_BYTES = 2**27  # of originals in a task's memory; more go to a temporary file
 
 
-def check_pairs(features: Output, pairs: np.ndarray) -> Arrays:
-    """For each pair of manifest rows, whether their pixels agree."""
+def signature_vectors(name: str, arrays: Arrays) -> np.ndarray:
+    return unit_vectors(arrays[name], binary=False)
+
+
+def outlines_of(features: Output) -> Output:
+    """They are made from the stored thumbnails, once for each shard, and kept with the features."""
+    outlines = replace(features, path=f"{features.path}/versions")
+    return outlines.with_arrays(features.shards, {"outlines": np.zeros(SIGNATURE_LENGTH, np.int8)})
+
+
+def write_outlines(features: Output, outlines: Output, shards: list[int]) -> None:
+    for shard in shards:
+        blank = np.zeros(SIGNATURE_LENGTH, np.int8)
+        rows = [outline(unpack(proof)[0]) if proof else blank for proof in features.load_pack("proofs", shard)]
+        outlines.write_chunk("outlines", shard, np.stack(rows))
+        outlines.finish(shard, {})
+
+
+def screen_pairs(features: Output, pairs: np.ndarray) -> Arrays:
+    """What the stored thumbnails say of each pair of manifest rows, and how those that are alike lie."""
     proofs = take_packed(features, "proofs", np.unique(pairs))
-    return {"same": np.array([same_picture(proofs[first], proofs[second]) for first, second in pairs.tolist()])}
+    verdicts, turns = np.zeros((2, len(pairs)), np.uint8)
+    placements = np.zeros((len(pairs), 2, 2))
+    for place, (first, second) in enumerate(pairs.tolist()):
+        if found := copy_placement(proofs[first], proofs[second]):
+            verdicts[place] |= Verdict.ALIKE.value
+            turns[place], placements[place] = found
+        if are_versions(proofs[first], proofs[second]):
+            verdicts[place] |= Verdict.VERSIONS.value
+    return {"verdicts": verdicts, "turns": turns, "placements": placements}
+
+
+def confirm_pairs(files: list[dict[str, Any]], pairs: np.ndarray, screened: Arrays, seconds: float) -> Arrays:
+    """What the originals say of each pair of manifest rows. `files` are those rows, which are read in one pass."""
+    with SpooledTemporaryFile(HELD_BYTES) as held:
+        spans = {}
+        with closing(read_files(files, looks_like_image)) as contents:  # type: ignore[type-var]
+            for file, data in zip(files, contents, strict=True):
+                if isinstance(data, bytes) and content_hash(data) == file["hash"]:
+                    spans[file["row"]] = held.tell(), held.write(data)
+
+        def original(row: int) -> bytes:
+            held.seek(spans[row][0])
+            return held.read(spans[row][1])
+
+        def verdict(pair: list[int], turns: int, placement: np.ndarray) -> Verdict:
+            if not set(pair) <= spans.keys():
+                return Verdict.UNREAD
+            try:
+                return isolated(confirm, *map(original, pair), turns, placement, seconds=seconds)
+            except BadImage:
+                return Verdict.VERSIONS
+
+        found = map(verdict, pairs.tolist(), screened["turns"].tolist(), screened["placements"])
+        return {"verdicts": np.array(list(found), np.uint8)}

@@ -22,7 +22,7 @@ from distcat.storage.outputs import SHARD_ROWS, Arrays, Output, Store, overlappe
 from distcat.storage.reading import is_sequential
 from distcat.storage.rows import by_shard, row_bytes
 
-_PASSES = 8  # The most tasks, and so passes, that share one compressed tar.
+PASSES = 8  # The most tasks, and so passes, that share one compressed tar.
 _AUDITED_BYTES = 128 * 2**20  # Features this small are checked by every job; others, a chunk as it is read.
 
 
@@ -52,7 +52,11 @@ def open_features(store: Store, settings: FeatureSettings, shards: int) -> Outpu
 
 
 def extraction(features: Output, model: Output, settings: FeatureSettings) -> Extraction:
-    return Extraction(features, model, settings, float(os.environ.get("DISTCAT_DECODE_SECONDS", 120)))
+    return Extraction(features, model, settings, decode_seconds())
+
+
+def decode_seconds() -> float:
+    return float(os.environ.get("DISTCAT_DECODE_SECONDS", 120))
 
 
 def extract(
@@ -95,7 +99,7 @@ def _batches(containers: dict[int, str]) -> Iterator[list[int]]:
     """A shard to a task, but for the shards of a compressed tar, which can be read from its start alone."""
     for container, members in groupby(containers, containers.__getitem__):
         shards = list(members)
-        step = math.ceil(len(shards) / _PASSES) if container and is_sequential(container) else 1
+        step = math.ceil(len(shards) / PASSES) if container and is_sequential(container) else 1
         yield from (shards[start : start + step] for start in range(0, len(shards), step))
 
 

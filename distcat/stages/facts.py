@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from distcat.settings import FeatureSettings
+from distcat.stages import format1
 from distcat.stages.job import Selection
 from distcat.storage.outputs import Arrays, Damaged, Output, Store, digest, overlapped
 
@@ -15,8 +16,9 @@ def feature_output(store: Store, settings: FeatureSettings, stage: str = "featur
 
 
 def with_facts(manifest: pd.DataFrame, features: Output, shards: list[int]) -> pd.DataFrame:
-    """The present files, with `status`, `reason`, `hash`, `width`, `height`, `count` and `signed`."""
-    summaries = overlapped(features.summary, shards)
+    """The present files, with the fields of `shard.Fact`."""
+    paths = manifest.set_index("row")["path"]
+    summaries = [format1.completed_facts(summary, paths) for summary in overlapped(features.summary, shards)]
     facts = pd.DataFrame({name: np.concatenate([summary[name] for summary in summaries]) for name in summaries[0]})
     return manifest[~manifest["removed"]].merge(facts, on="row")
 
@@ -32,7 +34,7 @@ def _passing(features: Output, shard: int) -> list[int]:
     except Damaged:
         features.forget(shard)
         return []
-    return summary["row"][summary["passing"]].tolist()
+    return summary["row"][summary["passing"] | format1.misread(summary)].tolist()
 
 
 def select(features: Output, files: pd.DataFrame) -> Selection:

@@ -126,7 +126,7 @@ def _later_stages(arrays: Arrays, settings: Settings, timer: _Timer) -> ImageCos
 
     costs["search_seconds"] = searching(settings.codebook.words + sum(arrays.get("vectors", np.zeros(1)).shape[1:]))
     if settings.dedupe.copies == "near":
-        costs["dedupe_seconds"] = searching(arrays["signatures"].shape[1])
+        costs["dedupe_seconds"] = 2 * searching(arrays["signatures"].shape[1])  # signatures, then outlines
     if settings.match.enabled:
         queries = np.arange(_QUERIES) % len(own)
         candidates = random.integers(len(own), size=(_QUERIES, min(settings.shortlist.size, 100)), dtype=np.int32)

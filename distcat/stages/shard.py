@@ -1,7 +1,6 @@
 """The worker's half of extraction: from a shard's files to its chunks, thumbnails and marker."""
 
 import hashlib
-import threading
 from collections.abc import Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass, replace
@@ -12,10 +11,11 @@ from typing import Any
 
 import numpy as np
 
-from distcat.features.decoding import IMAGE_SUFFIXES, BadImage, NotAnImage, Picture, looks_like_image
+from distcat.features.decoding import IMAGE_SUFFIXES, BadImage, Picture, decode, looks_like_image
 from distcat.features.extractors import Extractor, make_extractor
 from distcat.features.fingerprint import fingerprint
-from distcat.features.isolation import Decoder
+from distcat.features.isolation import isolated
+from distcat.features.unsupported import unsupported_reason
 from distcat.settings import FeatureSettings
 from distcat.storage.archives import TOO_LARGE
 from distcat.storage.outputs import SHARD_ROWS, Arrays, Output, overlapped
@@ -23,8 +23,7 @@ from distcat.storage.reading import Unreadable, read_files
 
 PACKS = ("thumbnails", "proofs")
 _BATCH_FILES, _BATCH_BYTES = 16, 2**24
-
-_thread = threading.local()
+_NO_TIME = np.datetime64("NaT", "s")
 
 
 @dataclass(frozen=True)
@@ -38,6 +37,9 @@ class Fact:
     height: int = 0
     count: int = 0  # local features
     signed: bool = False  # The fingerprint has something to compare.
+    exif_time: np.datetime64 = _NO_TIME
+    raw: bool = False
+    plain: bool = False  # It is known that Pillow alone shows it as it should look.
 
 
 Decoded = tuple[Fact, Picture | None]
@@ -78,21 +80,28 @@ class Extraction:
 
     def _one(self, file: dict[str, Any], data: bytes | Unreadable) -> Decoded:
         fact = Fact(file["row"])
-        named_as_image = PurePosixPath(file["path"]).suffix.lower() in IMAGE_SUFFIXES
+        suffix = PurePosixPath(file["path"]).suffix.lower()
         if isinstance(data, Unreadable):
-            if data.reason == TOO_LARGE and not named_as_image:  # most likely a video
-                return replace(fact, status="skipped", reason=data.reason), None
+            if data.reason == TOO_LARGE and suffix not in IMAGE_SUFFIXES:
+                return replace(fact, status="skipped", reason=unsupported_reason(b"", suffix) or data.reason), None
             return replace(fact, reason=data.reason, passing=data.passing), None
+        if not looks_like_image(data):
+            return _no_image(fact, data, suffix), None
         try:
-            picture = self._decode(data)
+            picture = isolated(decode, data, self.settings.side, seconds=self.decode_seconds)
         except BadImage as error:
             return replace(fact, reason=str(error)), None
-        except NotAnImage:
-            if named_as_image:
-                reason = "named as an image, but its content is not one" if data else "empty file"
-                return replace(fact, reason=reason), None
-            return replace(fact, status="skipped", reason="not an image" if data else "empty file"), None
-        return replace(fact, status="ok", hash=content_hash(data), width=picture.width, height=picture.height), picture
+        return Fact(
+            fact.row,
+            status="ok",
+            reason=picture.damage,
+            hash=content_hash(data),
+            width=picture.width,
+            height=picture.height,
+            exif_time=np.datetime64(picture.time, "s"),
+            raw=picture.is_raw,
+            plain=picture.is_plain,
+        ), picture
 
     def _describe(self, batch: list[Decoded], chunks: Arrays, packs: dict[str, list]) -> list[Fact]:
         """Fill in the pictures' rows of `chunks` and `packs`."""
@@ -113,12 +122,13 @@ class Extraction:
             for (fact, _), place in zip(batch, places, strict=True)
         ]
 
-    def _decode(self, data: bytes) -> Picture:
-        if not data:
-            raise NotAnImage
-        if not hasattr(_thread, "decoder"):
-            _thread.decoder = Decoder()
-        return _thread.decoder(data, self.settings.side, self.decode_seconds)
+
+def _no_image(fact: Fact, data: bytes, suffix: str) -> Fact:
+    if data and (reason := unsupported_reason(data, suffix)):
+        return replace(fact, status="skipped", reason=reason)
+    if suffix in IMAGE_SUFFIXES:
+        return replace(fact, reason="named as an image, but its content is not one" if data else "empty file")
+    return replace(fact, status="skipped", reason="not an image" if data else "empty file")
 
 
 def content_hash(data: bytes) -> str:

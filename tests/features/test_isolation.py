@@ -25,13 +25,13 @@ Image.open = breaking
 
 @pytest.fixture
 def breaking_codec(tmp_path, monkeypatch, client):
-    from distcat.stages import shard
+    from distcat.features import isolation
 
     (tmp_path / "site").mkdir()
     (tmp_path / "site/sitecustomize.py").write_text(BREAKING)
     monkeypatch.syspath_prepend(tmp_path / "site")
     monkeypatch.setenv("DISTCAT_DECODE_SECONDS", "1.5")
-    monkeypatch.setattr(shard, "_thread", type(shard._thread)())  # Decoders that are running have not loaded it.
+    monkeypatch.setattr(isolation, "_thread", type(isolation._thread)())  # Running decoders have not loaded it.
 
 
 def test_images_that_crash_or_hang_the_decoder_fail_alone(sort, photos, tmp_path, breaking_codec):
@@ -49,7 +49,7 @@ def test_a_forked_process_leaves_its_parents_decoder_alone():
 import os, signal
 from distcat.features.isolation import Decoder
 decoder = Decoder()
-decoder(b"P5 1 1 255 x", 16, 60)
+decoder(len, (b"",), 60)
 if not (copy := os.fork()):
     signal.alarm(20)
     del decoder

@@ -2,18 +2,21 @@ import random
 from itertools import combinations
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image, ImageDraw, ImageFont
 from skimage import data
 
-from benchmarks.duplicates import ALTERATIONS, altered, filled_form, frames, jpeg
+from benchmarks.duplicates import ALTERATIONS, EDITS, altered, edited, filled_form, frames, invoice, jpeg
 from distcat.features.decoding import decode
-from distcat.features.fingerprint import fingerprint
+from distcat.features.fingerprint import fingerprint, outline
+from distcat.methods import versions
 from distcat.methods.descriptors import unit_vectors
-from distcat.methods.duplicates import CANDIDATES, MIN_SIMILARITY, group_copies, same_picture
-from distcat.stages.dedupe import _tiles
+from distcat.methods.duplicates import CANDIDATES, FEW, MIN_SIMILARITY, Verdict, copy_placement, group_copies, unpack
+from distcat.stages.extract import PASSES
+from distcat.stages.pairs import _loads, _tiles
 from distcat.storage.outputs import SHARD_ROWS
 
 PHOTOS = [Image.fromarray(pixels) for pixels in (data.astronaut(), data.coffee(), data.chelsea(), data.rocket())]
@@ -24,7 +27,7 @@ def printed(image):
 
 
 def same(a, b):
-    return same_picture(printed(a)[1], printed(b)[1])
+    return copy_placement(printed(a)[1], printed(b)[1]) is not None
 
 
 def similarity(a, b):
@@ -34,7 +37,7 @@ def similarity(a, b):
 
 @pytest.mark.parametrize("how", ALTERATIONS)
 @pytest.mark.parametrize("number", range(len(PHOTOS)))
-def test_an_altered_copy_is_a_candidate_and_is_confirmed(how, number):
+def test_an_altered_copy_is_a_candidate_and_is_proposed(how, number):
     photo = PHOTOS[number]
     copy = altered(photo, how, random.Random(number))
     assert similarity(photo, copy) > MIN_SIMILARITY
@@ -93,20 +96,40 @@ def test_a_blank_image_has_nothing_to_compare(height, width, level):
 
 
 @given(st.lists(st.tuples(*[st.sampled_from([1, 2, 11, 13, 40, 900])] * 2), min_size=2, max_size=2))
-def test_any_two_shapes_get_one_verdict_in_either_order(sizes):
+def test_pictures_of_any_shape_can_be_compared(sizes):
     a, b = (fingerprint(np.asarray(PHOTOS[0].resize(size)))[1] for size in sizes)
-    assert same_picture(a, b) == same_picture(b, a)
+    found = copy_placement(a, b)
+    assert found is None or np.isfinite(found[1]).all()
+    assert not versions.are_versions(a, printed(PHOTOS[1])[1])
+    assert isinstance(versions.are_versions(a, b), bool)
 
 
-def grouped(candidates, verdicts, quality):
-    """The groups, and how many further pairs were checked, given an (n, n) table of verdicts."""
-    asked = []
+@pytest.mark.parametrize("how", EDITS)
+@pytest.mark.parametrize("number", range(3))  # a caption covers most of the rocket's detail
+def test_an_edited_picture_is_a_candidate_and_a_version(how, number):
+    proofs = [printed(image)[1] for image in (PHOTOS[number], edited(PHOTOS[number], how, random.Random(number)))]
+    first, second = unit_vectors(np.stack([outline(unpack(proof)[0]) for proof in proofs]), binary=False)
+    assert first @ second > versions.MIN_SIMILARITY
+    assert versions.are_versions(*proofs) and versions.are_versions(*proofs[::-1])
+
+
+def test_other_photographs_views_and_documents_are_not_versions():
+    pairs = [*combinations(PHOTOS, 2), frames(PHOTOS[1], pan=True, count=2), (invoice(10230), invoice(98765))]
+    assert not any(versions.are_versions(printed(a)[1], printed(b)[1]) for a, b in pairs)
+
+
+def grouped(candidates, alike, quality, keeps=None):
+    """The groups, and how many pairs were confirmed, given (n, n) tables: of thumbnails, and of who may be kept."""
+    keeps, confirmed = alike if keeps is None else keeps, []
 
     def check(pairs):
-        asked.append(len(pairs))
-        return verdicts[tuple(pairs.T)]
+        first, second = pairs.T
+        confirmed.append(alike[first, second].sum())
+        kept = keeps[first, second] * Verdict.KEEP_FIRST.value | keeps[second, first] * Verdict.KEEP_SECOND.value
+        return alike[first, second] * (kept | Verdict.ALIKE.value)
 
-    return group_copies(candidates, verdicts[tuple(candidates.T)], check, quality), sum(asked)
+    screened = candidates, alike[tuple(candidates.T)] * Verdict.ALIKE.value
+    return group_copies((candidates[:0], np.zeros(0, int)), screened, check, quality).best, sum(confirmed)
 
 
 def nearest(points):
@@ -134,7 +157,7 @@ def test_500_copies_in_separate_crowds_end_as_one_group():
     quality = generator.permutation(500)
     best, checks = grouped(candidates, np.ones((500, 500), bool), quality)
     assert (best == quality.argmax()).all()
-    assert checks < 10 * 500
+    assert checks < 3 * 500
 
 
 def test_500_crops_that_match_only_their_original_end_as_one_group():
@@ -143,7 +166,55 @@ def test_500_crops_that_match_only_their_original_end_as_one_group():
     verdicts[499] = verdicts[:, 499] = True
     best, checks = grouped(candidates, verdicts, np.arange(500))
     assert (best == 499).all()
-    assert checks < 500
+    assert checks < 2 * 500
+
+
+@given(st.integers(2, 30), st.floats(0, 1), st.integers(0, 1000))
+def test_whatever_the_verdicts_a_file_goes_only_for_a_kept_one_that_may_stand_for_it(n, share, seed):
+    generator = np.random.default_rng(seed)
+    keeps = (generator.random((n, n)) < share) | np.eye(n, dtype=bool)
+    best, _ = grouped(nearest(generator.random((n, 2)))[0], np.ones((n, n), bool), generator.permutation(n), keeps)
+    assert keeps[best, np.arange(n)].all()
+    assert np.array_equal(best[best], best)
+
+
+@given(st.integers(0, 1000))
+def test_the_source_is_kept_though_every_copy_looks_better_than_what_it_was_made_from(seed):
+    generator = np.random.default_rng(seed)
+    candidates, generation = nearest(generator.random((60, 4)))[0], generator.permutation(60)
+    best, checks = grouped(candidates, np.ones((60, 60), bool), generation, generation[:, None] <= generation)
+    assert (best == generation.argmin()).all()
+    assert checks < 12 * 60
+
+
+def test_equally_good_copies_whose_verdicts_form_a_circle_leave_one_group():
+    keeps = np.eye(30, dtype=bool)
+    keeps[:3] = True
+    keeps[[1, 2, 0], [0, 1, 2]] = False
+    best, _ = grouped(nearest(np.arange(30)[:, None])[0], np.ones((30, 30), bool), np.arange(30)[::-1], keeps)
+    assert np.bincount(best).max() == 29
+
+
+def test_look_alikes_cost_a_few_confirmations_each():
+    candidates, _ = nearest(np.random.default_rng(0).random((500, 4)))
+    best, checks = grouped(candidates, np.ones((500, 500), bool), np.arange(500), np.eye(500, dtype=bool))
+    assert (best.tolist(), checks <= 500 * (CANDIDATES + 1)) == (list(range(500)), True)
+
+
+def test_a_copy_is_found_among_a_few_look_alikes_that_crowd_it_out():
+    keeps = np.eye(FEW, dtype=bool)
+    keeps[0, FEW - 2] = True
+    best, _ = grouped(nearest(np.arange(FEW)[:, None])[0], np.ones((FEW, FEW), bool), np.arange(FEW), keeps)
+    assert best[FEW - 2] == 0
+
+
+def test_a_compressed_tar_is_read_a_few_times_however_many_copies_it_holds():
+    files = pd.DataFrame({"row": range(4000), "width": 4000, "height": 3000, "size": 10**6, "container": ""})
+    files.loc[2000:, "container"] = "photos.tar.gz"
+    batches = _loads(files, np.arange(4000).reshape(-1, 2))
+    assert sorted(np.concatenate(batches)) == list(range(2000))
+    assert sum(batch.max() >= 1000 for batch in batches) <= PASSES
+    assert max(len(batch) for batch in batches if batch.max() < 1000) <= 5
 
 
 def test_without_copies_nothing_more_is_checked():

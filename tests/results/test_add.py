@@ -7,6 +7,7 @@ import pytest
 from PIL import Image
 
 import distcat
+from distcat.stages.copies import confirm_pairs
 from distcat.stages.job import piece_task
 from tests.archives import cli, snapshot, write_archive
 
@@ -84,10 +85,11 @@ def test_copies_are_not_compared_again_when_the_archive_grows(sort, photos, tmp_
     compared = []
 
     def noted(output, piece, compute, size):
-        compared.extend(map(tuple, compute.args[1].tolist()))
+        if compute.func is confirm_pairs:
+            compared.extend(map(tuple, compute.args[1].tolist()))
         return piece_task(output, piece, compute, size)
 
-    monkeypatch.setattr("distcat.stages.dedupe.piece_task", noted)
+    monkeypatch.setattr("distcat.stages.pairs.piece_task", noted)
     (more := tmp_path / "more").mkdir()
     for folder, original in (photos, "coins/0-0.jpg"), (more, "coins/0-1.jpg"):
         Image.open(photos / original).save(folder / "copy.jpg", quality=60)

@@ -1,0 +1,149 @@
+"""Confirming a proposed copy against the two originals, on every page. This runs in the decoder's process."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import zip_longest
+
+import cv2
+import numpy as np
+from PIL import Image, ImageChops
+
+from distcat.features.pages import Page, pages
+from distcat.methods import alignment, provenance
+from distcat.methods.confirmation import density, exact_placement, margins, same_content
+from distcat.methods.duplicates import KEEP_EITHER, Verdict
+
+MAX_PIXELS = 70_000_000  # of a page, since two are held at once
+SAME_SCALE = 1.02  # a ratio of resolutions under which neither picture is the finer
+
+
+@dataclass(frozen=True)
+class _Overlay:
+    """A page, and the other file's turned to lie over it."""
+
+    page: Page
+    other: Image.Image
+    placement: np.ndarray  # of the page in `other`
+
+    @property
+    def is_finer(self) -> bool:
+        return density(self.page.image, self.other, self.placement) < 1 / SAME_SCALE
+
+    @property
+    def has_margin(self) -> bool:
+        return margins(self.page.image, self.other, self.placement)[0]
+
+    def misfit(self) -> float:
+        return provenance.misfit(self.page.image, self.page.steps, self.other, self.placement)
+
+
+def confirm(first: bytes, second: bytes, turns: int, rough: np.ndarray) -> Verdict:
+    """Which file may be kept in the other's place, given where the first lies in the second once that is turned.
+
+    Files that show the same on their first page, or cannot be compared, are versions at least.
+    """
+    cv2.setNumThreads(1)  # each core already has a worker
+    allowed = KEEP_EITHER
+    try:
+        for number, (a, b) in enumerate(zip_longest(pages(first, MAX_PIXELS), pages(second, MAX_PIXELS))):
+            if a is None or b is None:
+                return Verdict.VERSIONS
+            found = _compare(a, b, turns, rough)
+            if found is None:
+                return Verdict.VERSIONS if number else Verdict.DIFFERENT
+            allowed &= found
+            if not allowed:
+                return Verdict.VERSIONS
+    except Exception:  # on damaged input the decoders raise nearly every built-in type
+        return Verdict.VERSIONS
+    return allowed
+
+
+def _compare(a: Page, b: Page, turns: int, rough: np.ndarray) -> Verdict | None:
+    """Which of two pages may be kept, perhaps neither. None where they show different things."""
+    upright = _turned(b.image, turns)
+    is_same_size = a.image.size == upright.size
+    if is_same_size and _are_equal(a.image, upright):
+        placement, preferred = alignment.UNMOVED, None
+    elif is_same_size and _only_edits_differ(a, b):
+        return None
+    else:
+        agreeing = (tried for tried in _placements(a.image, upright, rough) if same_content(a.image, upright, tried))
+        if (found := next(agreeing, None)) is None:
+            return None
+        placement, back = found, alignment.turned(alignment.inverse(found), -turns)
+        preferred = _source(_Overlay(a, upright, placement), _Overlay(b, _turned(a.image, -turns), back))
+    if a.alpha and b.alpha and not same_content(a.alpha, _turned(b.alpha, turns), placement):
+        return None
+    allowed = _verdict(_holds_the_rest(a, b), _holds_the_rest(b, a))
+    if preferred is not None:
+        return allowed & preferred
+    return _better(_condition(a), _condition(b)) if allowed == KEEP_EITHER else allowed
+
+
+def _are_equal(a: Image.Image, b: Image.Image) -> bool:
+    if a.mode != b.mode:
+        a, b = a.convert("RGB"), b.convert("RGB")
+    return ImageChops.difference(a, b).getbbox() is None
+
+
+def _only_edits_differ(a: Page, b: Page) -> bool:
+    """Whether neither page shows a way to have lost anything, so that a changed pixel was changed on purpose."""
+    return a.is_lossless and b.is_lossless and a.has_palette == b.has_palette and _less_compressed(a, b) is None
+
+
+def _turned(image: Image.Image, turns: int) -> Image.Image:
+    return image.rotate(90 * turns, expand=True) if turns else image
+
+
+def _placements(a: Image.Image, b: Image.Image, rough: np.ndarray) -> Iterator[np.ndarray]:
+    """Most copies are not cropped, and a page with few marks says little about where its edges lie."""
+    if np.abs(rough - alignment.UNMOVED).max() < 0.01:
+        yield alignment.UNMOVED
+    placement = exact_placement(a, b, rough)
+    if placement is not None:
+        yield placement
+
+
+def _source(a: _Overlay, b: _Overlay) -> Verdict | None:
+    """The one that the other could be made from, perhaps neither. None where the pixels do not tell."""
+    if a.has_margin or b.has_margin:
+        return _verdict(_contains(a, b), _contains(b, a))
+    if a.is_finer or b.is_finer:
+        fine, coarse = (a, b) if a.is_finer else (b, a)
+        is_enlarged = (misfit := fine.misfit()) < provenance.FITS and misfit < coarse.misfit()
+        return _verdict(a.is_finer != is_enlarged, b.is_finer != is_enlarged)
+    misfits = a.misfit(), b.misfit()
+    if min(misfits) < provenance.FITS <= max(misfits):
+        return _better(*misfits)
+    return _less_compressed(a.page, b.page)  # Either could be the source, or neither.
+
+
+def _less_compressed(a: Page, b: Page) -> Verdict | None:
+    """The one to keep, if the other has been a much poorer JPEG. Saving it again, in any format, does not mend that."""
+    steps = provenance.coarseness(a.image), provenance.coarseness(b.image)
+    return _better(-steps[0], -steps[1]) if max(steps) > max(2 * min(steps), provenance.POOR_STEP) else None
+
+
+def _contains(whole: _Overlay, part: _Overlay) -> bool:
+    """A crop may go only if it is no finer than the whole, or is an enlargement."""
+    return not part.has_margin and (not part.is_finer or part.misfit() < provenance.MAY_FIT)
+
+
+def _holds_the_rest(kept: Page, extra: Page) -> bool:
+    """Whether what the comparison of pixels does not see is in the kept page too."""
+    is_same_exposure = None in (kept.time, extra.time) or kept.time == extra.time
+    return is_same_exposure and extra.unseen in (b"", kept.unseen) and (kept.alpha is not None or extra.alpha is None)
+
+
+def _condition(page: Page) -> tuple[bool, ...]:
+    """What decides where the pixels do not. The last holds for a JPEG, beside what it was converted to."""
+    return not page.is_damaged, page.time is not None, not page.has_palette, page.steps.max() > 1
+
+
+def _better(first: float | tuple, second: float | tuple) -> Verdict:
+    return _verdict(first >= second, second >= first)  # type: ignore[operator]
+
+
+def _verdict(keep_first: bool, keep_second: bool) -> Verdict:
+    return Verdict(Verdict.KEEP_FIRST * keep_first | Verdict.KEEP_SECOND * keep_second)
