@@ -18,6 +18,7 @@ from distcat.request import REPLACING, Request
 from distcat.results.publish import publish
 from distcat.results.result import Result, load_result, store_result
 from distcat.sizing import check_fit
+from distcat.stages import format1
 from distcat.stages.cells import cells_output
 from distcat.stages.cut import check_cut, cut
 from distcat.stages.dedupe import Groups, dedupe
@@ -87,7 +88,8 @@ def categorise(job: Job, record: Record, manifest: pd.DataFrame, afresh: bool) -
     """
     settings = job.settings
     features, files = extract(job, manifest, meanwhile=None if record.adding else import_learners)
-    earlier = _intact(job, record) if record.adding else None
+    keeps_categories = record.adding or (not afresh and _only_copies_are_stale(job, record, files))
+    earlier = _intact(job, record) if keeps_categories else None
     groups = dedupe(job, features, files, earlier.files if earlier else None)
     del files
     if earlier:
@@ -132,6 +134,14 @@ def _intact(job: Job, record: Record) -> Result | None:
         return earlier if len(earlier.graph.nodes) else None
     job.progress.note("The earlier result is damaged. Sorting all the images afresh.")
     return None
+
+
+def _only_copies_are_stale(job: Job, record: Record, files: pd.DataFrame) -> bool:
+    """Whether the result is of format 1, and of these settings and files."""
+    if record.result is None or not format1.summed_up(record.result["summary"]):
+        return False
+    earlier = load_result(job.store, record)
+    return earlier.settings == job.settings and earlier.output.has() and format1.has_seen(earlier.files, files)
 
 
 def _versions() -> dict[str, str]:
