@@ -240,6 +240,8 @@ def _print_status(run: "distcat.Run") -> None:
         print(
             f"{_counted(result['files'], 'file')}: {used}, {result['skipped']:,} skipped, {result['failed']:,} failed"
         )
+        if kinds := result.get("unsupported"):
+            print("Skipped as unsupported: " + ", ".join(f"{count:,} {kind}" for kind, count in kinds.items()))
         if result["levels"]:
             print(
                 "Plausible numbers of categories (--granularity): "
