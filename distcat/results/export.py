@@ -14,9 +14,12 @@ import pandas as pd
 from PIL import Image
 
 from distcat.errors import DistcatError, UsageError
-from distcat.features.decoding import FULL_SIZE, BadImage, NotAnImage, decode
+from distcat.features.decoding import RAW_SUFFIXES, BadImage, NotAnImage
 from distcat.results.edited import Edited
+from distcat.results.rendering import needs_rendering, rendered
 from distcat.results.result import Result
+from distcat.results.split import families, sides
+from distcat.stages import format1
 from distcat.storage.archives import is_sequential, split_member
 from distcat.storage.folder import Folder
 from distcat.storage.outputs import digest, overlapped
@@ -35,7 +38,7 @@ _SUFFIXES = {
     "TIFF": (".tif", ".tiff"),
     "WEBP": (".webp",),
 }
-_EXPORTED = re.compile(r"(.*~[0-9a-f]{10})\.[A-Za-z]{3,4}")
+_EXPORTED = re.compile(r"(.*~[0-9a-f]{10})\.[A-Za-z0-9]{3,4}")
 _UNSAFE = re.compile(r'[<>:"/\\|?*\x00-\x1f\x7f]|^(?=(con|prn|aux|nul|com\d|lpt\d)(\.|$))', re.I)
 _NAME_BYTES = 150
 _BATCH = 4096  # rows held as Python objects
@@ -65,10 +68,16 @@ def export(
     local = not scheme(folder.url)
     plan["link"] = (local and not copy) & (plan["path"].map(scheme) == "")
     _claim(folder, result.store.folder)
-    present = _rearrange(folder, plan)
-    failures = [failure for failure in _write(folder, plan[~plan["stem"].isin(present)]) if failure]
+    files = _with_developed(plan)
+    present = _rearrange(folder, files)
+    failures = [failure for failure in _write(folder, files[~files["stem"].isin(present)]) if failure]
     if local:
         _prune(folder)
+    if drop_duplicates and format1.wrote(result.files) and (result.files["version_of"] != "").any():
+        note(
+            "An earlier distcat marked this run's altered copies without confirming them, so they are not dropped. "
+            f"`distcat run -o {result.store.folder}` confirms them, and keeps the categories."
+        )
     if unsplit := plan["category"][plan["folder"].str.startswith("unsplit/")].nunique():
         note(f"Categories of one picture cannot be split: {unsplit:,} of them are in {folder}/unsplit.")
     if failures:
@@ -81,7 +90,7 @@ def export(
 
 def _plan(run: Edited, drop_duplicates: bool, min_confidence: float, validation: float) -> pd.DataFrame:
     """The images to export, each with its `folder` and `stem`, in the order that reads archives in one pass."""
-    images = run.images.assign(group=run.images["hash"].to_numpy()[run.images["keeper"]])
+    images = run.images.assign(family=families(run.images))
     images = images[images["confidence"].round(4) >= min_confidence]
     if drop_duplicates:
         images = images[images["duplicate_of"] == ""]
@@ -89,17 +98,20 @@ def _plan(run: Edited, drop_duplicates: bool, min_confidence: float, validation:
         raise UsageError(f"No image has a confidence of {min_confidence} or more. Give a lower --min-confidence.")
     folders = images["category"].map(_folder_names(run))
     if validation:
-        # In order of hash, which is as good as a random draw, and the same for an image's copies.
-        rank = images.groupby("category")["group"].rank(method="dense")
-        size = rank.groupby(images["category"]).transform("max")
-        held_out = rank <= (size * validation).round().clip(1, size - 1)
-        # With a category on one side only, ImageFolder would number the classes of the two differently.
-        folders = np.select([size < 2, held_out], ["unsplit/", "val/"], "train/") + folders
+        folders = sides(images["category"], images["family"], validation) + folders
     stems = [
         f"{_safe(posixpath.splitext(_file_name(path))[0])}~{digest(path, content)[:10]}"
         for path, content in zip(images["path"], images["hash"], strict=True)
     ]
     return images.assign(folder=folders, stem=stems).sort_values(["container", "offset", "row"])
+
+
+def _with_developed(plan: pd.DataFrame) -> pd.DataFrame:
+    """ImageFolder passes over a raw file, which therefore gets a second row, for a JPEG beside it."""
+    raw = plan[plan["raw"]]
+    stems = [f"{stem[:-11]}~{digest(stem)[:10]}" for stem in raw["stem"]]
+    files = pd.concat([plan.assign(developed=False), raw.assign(developed=True, stem=stems)], ignore_index=True)
+    return files.sort_values(["container", "offset", "row"])
 
 
 def _folder_names(run: Edited) -> dict[int, str]:
@@ -192,6 +204,8 @@ def _write(folder: Folder, plan: pd.DataFrame) -> Iterator[str | None]:
                     unlinked.append(file | {"address": to_address(file["path"])})
             except OSError as error:
                 yield f"{file['path']}: {describe(error)}"
+            except (BadImage, NotAnImage):
+                yield f"{file['path']}: changed since it was listed"
         with closing(read_files(unlinked, lambda head: True)) as contents:  # type: ignore[type-var]
             held, size = [], 0
             for place, (file, data) in enumerate(zip(unlinked, contents, strict=True), 1):
@@ -209,9 +223,8 @@ def _link(folder: Folder, file: dict) -> bool:
     original = Path(unescape(file["path"]))
     if original.stat().st_size != file["size"]:
         raise OSError("changed since it was listed")
-    with Image.open(original) as image:
-        if not (name := _target(file, image.format)):
-            return False
+    if not (name := _unchanged_name(file, original)):
+        return False
     link = Path(folder.url, name)
     link.parent.mkdir(parents=True, exist_ok=True)
     link.symlink_to(original)
@@ -219,18 +232,28 @@ def _link(folder: Folder, file: dict) -> bool:
 
 
 def _converted(file: dict, data: bytes | Unreadable) -> tuple[str, bytes] | str:
-    """The name and content to write, or why there are none. ImageFolder passes over GIF, HEIC, AVIF and JPEG 2000."""
+    """The name and content to write, or why there are none."""
     if isinstance(data, Unreadable):
         return f"{file['path']}: {data.reason}"
     try:
-        found = Image.open(io.BytesIO(data)).format
-        if name := _target(file, found):
+        if name := _unchanged_name(file, data):
             return name, data
-        kind = "PNG" if found == "GIF" else "JPEG"
-        Image.fromarray(decode(data, FULL_SIZE).pixels).save(buffer := io.BytesIO(), kind, quality=95)
+        kind, content = rendered(data)
     except (OSError, BadImage, NotAnImage):
         return f"{file['path']}: changed since it was listed"
-    return _target(file, kind), buffer.getvalue()
+    return _target(file, kind), content
+
+
+def _unchanged_name(file: dict, original: Path | bytes) -> str:
+    """The name under which the original itself serves; "" if it has to be converted."""
+    if file["raw"]:
+        own = posixpath.splitext(_file_name(file["path"]))[1]
+        name = f"{file['folder']}/{file['stem']}{own if own.lower() in RAW_SUFFIXES else '.raw'}"
+        return "" if file["developed"] else name
+    if not file["plain"] and needs_rendering(original.read_bytes() if isinstance(original, Path) else original):
+        return ""
+    with Image.open(original if isinstance(original, Path) else io.BytesIO(original)) as image:
+        return _target(file, image.format)
 
 
 def _target(file: dict, kind: str | None) -> str:
