@@ -6,7 +6,7 @@ import posixpath
 import re
 import unicodedata
 from collections.abc import Callable, Iterator
-from contextlib import closing, suppress
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -16,14 +16,16 @@ from PIL import Image
 from distcat.errors import DistcatError, UsageError
 from distcat.features.decoding import MAX_PIXELS, BadImage, NotAnImage, decode
 from distcat.results.edited import Edited
+from distcat.results.export_folder import ExportFolder, stem_of
+from distcat.results.export_names import rearrange
 from distcat.results.result import Result
-from distcat.storage.archives import is_sequential, split_member
+from distcat.storage.archives import file_name, is_sequential
+from distcat.storage.exclusions import is_disposable
 from distcat.storage.folder import Folder
 from distcat.storage.outputs import digest, overlapped
 from distcat.storage.reading import Unreadable, read_files, to_address
-from distcat.storage.record import MARKER, require_record
-from distcat.storage.retries import describe, patiently
-from distcat.storage.urls import absolute, filesystem, is_web, scheme, unescape
+from distcat.storage.retries import describe
+from distcat.storage.urls import absolute, scheme, unescape
 
 # The formats that ImageFolder takes, by Pillow's names, each with the suffixes that it may have.
 _SUFFIXES = {
@@ -35,9 +37,10 @@ _SUFFIXES = {
     "TIFF": (".tif", ".tiff"),
     "WEBP": (".webp",),
 }
-_EXPORTED = re.compile(r"(.*~[0-9a-f]{10})\.[A-Za-z]{3,4}")
 _UNSAFE = re.compile(r'[<>:"/\\|?*\x00-\x1f\x7f]|^(?=(con|prn|aux|nul|com\d|lpt\d)(\.|$))', re.I)
-_NAME_BYTES = 150
+_NAME_BYTES = 239  # with a code and a suffix, 255 at most
+_FOLDER_BYTES = 150
+_NAMED = 10  # categories, in a note
 _BATCH = 4096  # rows held as Python objects
 _HELD_BYTES = 64 << 20
 
@@ -62,13 +65,18 @@ def export(
         raise UsageError("The folder to export to is an empty string. Name a new folder.")
     run, folder = Edited(result), Folder(absolute(location))
     plan = _plan(run, drop_duplicates, min_confidence, validation)
-    local = not scheme(folder.url)
-    plan["link"] = (local and not copy) & (plan["path"].map(scheme) == "")
-    _claim(folder, result.store.folder)
-    present = _rearrange(folder, plan)
-    failures = [failure for failure in _write(folder, plan[~plan["stem"].isin(present)]) if failure]
-    if local:
-        _prune(folder)
+    plan["link"] = (folder.is_local and not copy) & (plan["path"].map(scheme) == "")
+    try:
+        out = ExportFolder(folder, result.store.folder, run.assignment.key, lambda: set(_codes(run.images)))
+        missing = rearrange(out, plan)
+        failures = [failure for failure in _write(out, missing) if failure]
+        out.finish()
+    except OSError as error:
+        raise DistcatError(
+            f"Cannot export to {folder}: {describe(error)}. Check that it may be written, and export again."
+        ) from None
+    if len(plan) < len(run.images):
+        note(_left_out(run, plan, min_confidence))
     if unsplit := plan["category"][plan["folder"].str.startswith("unsplit/")].nunique():
         note(f"Categories of one picture cannot be split: {unsplit:,} of them are in {folder}/unsplit.")
     if failures:
@@ -80,7 +88,7 @@ def export(
 
 
 def _plan(run: Edited, drop_duplicates: bool, min_confidence: float, validation: float) -> pd.DataFrame:
-    """The images to export, each with its `folder` and `stem`, in the order that reads archives in one pass."""
+    """The images to export, with `folder`, `own` name and `code`, in the order that reads archives in one pass."""
     images = run.images.assign(group=run.images["hash"].to_numpy()[run.images["keeper"]])
     images = images[images["confidence"].round(4) >= min_confidence]
     if drop_duplicates:
@@ -95,18 +103,33 @@ def _plan(run: Edited, drop_duplicates: bool, min_confidence: float, validation:
         held_out = rank <= (size * validation).round().clip(1, size - 1)
         # With a category on one side only, ImageFolder would number the classes of the two differently.
         folders = np.select([size < 2, held_out], ["unsplit/", "val/"], "train/") + folders
-    stems = [
-        f"{_safe(posixpath.splitext(_file_name(path))[0])}~{digest(path, content)[:10]}"
-        for path, content in zip(images["path"], images["hash"], strict=True)
-    ]
-    return images.assign(folder=folders, stem=stems).sort_values(["container", "offset", "row"])
+    own = [_safe(stem_of(file_name(path))) for path in images["path"]]
+    return images.assign(folder=folders, own=own, code=_codes(images)).sort_values(["container", "offset", "row"])
+
+
+def _codes(images: pd.DataFrame) -> list[str]:
+    return [digest(path, content)[:10] for path, content in zip(images["path"], images["hash"], strict=True)]
+
+
+def _left_out(run: Edited, plan: pd.DataFrame, min_confidence: float) -> str:
+    total = len(run.images) - len(plan)
+    unsure = int((run.images["confidence"].round(4) < min_confidence).sum())
+    causes = {"--min-confidence": unsure, "--drop-duplicates": total - unsure}
+    by = " and ".join(f"{count:,} by {option}" for option, count in causes.items() if count)
+    kept = set(plan["category"])
+    lost = [name for number, name in run.all_names.items() if number not in kept]
+    named = f" ({', '.join(lost[:_NAMED])}{', ...' * (len(lost) > _NAMED)})" if lost else ""
+    return (
+        f"Left out {total:,} of the {len(run.images):,} images ({by}), "
+        f"and {len(lost):,} of the {len(run.numbers):,} categories whole{named}."
+    )
 
 
 def _folder_names(run: Edited) -> dict[int, str]:
     """Different even where the file system ignores case."""
     names, taken = {}, set()
     for number, given in run.all_names.items():
-        name = _safe(given)
+        name = _safe(given, _FOLDER_BYTES)
         while name.casefold() in taken:
             name += f"_{number}"
         taken.add(name.casefold())
@@ -114,73 +137,14 @@ def _folder_names(run: Edited) -> dict[int, str]:
     return names
 
 
-def _file_name(path: str) -> str:
-    member = split_member(path)
-    return posixpath.basename(member[1] if member else path.partition("?")[0] if is_web(path) else path)
-
-
-def _safe(name: str) -> str:
+def _safe(name: str, limit: int = _NAME_BYTES) -> str:
     """One visible part of a path, on any system."""
-    short = unicodedata.normalize("NFC", name).encode()[:_NAME_BYTES].decode(errors="ignore")
-    return _UNSAFE.sub("_", short.strip(". ")) or "_"
+    short = unicodedata.normalize("NFC", name).encode()[:limit].decode(errors="ignore")
+    safe = _UNSAFE.sub("_", short.strip(". ")) or "_"
+    return f"_{safe}" if is_disposable(safe) else safe
 
 
-def _claim(folder: Folder, run: Folder) -> None:
-    """Mark the folder, which hides it from scans. So it must be empty, or this run's export already."""
-    mark = f"An export of the distcat run {run}. distcat does not scan a folder that holds this file.\n"
-    if folder.read(MARKER) == os.fsencode(mark):
-        return
-    record = require_record(run)
-    if any(f"{_real(source)}/".startswith(f"{_real(str(folder))}/") for source in record.sources + record.added):
-        raise UsageError(f"{folder} is, or holds, a source of the run. Export to a new folder, such as one inside it.")
-    if names := folder.contents():
-        raise UsageError(
-            f"{folder} holds other files (such as {max(names)}), and is not an export of this run. "
-            "Export to a new or empty folder."
-        )
-    folder.write(MARKER, os.fsencode(mark))
-
-
-def _real(location: str) -> str:
-    return (location if scheme(location) else os.path.realpath(location)).rstrip("/")
-
-
-def _rearrange(folder: Folder, plan: pd.DataFrame) -> set[str]:
-    """Put an earlier export's files where they now belong, and return their stems. Only links are ever removed."""
-    fs, root = filesystem(folder.url)
-    root, local = root.rstrip("/"), not scheme(folder.url)
-    for name in plan["folder"].unique() if local else ():
-        if _real(f"{root}/{name}") != f"{_real(root)}/{name}":
-            raise UsageError(f"{folder}/{name} is a link, which may lead out of {folder}. Remove the link.")
-    wanted = dict(zip(plan["stem"], zip(plan["folder"], plan["link"], strict=True), strict=True))
-    present, stale, misplaced = set(), [], {}
-    for path in patiently(fs.find, root):
-        if not (exported := _EXPORTED.fullmatch(name := posixpath.basename(path))):
-            continue
-        place, as_link = wanted.get(exported[1], (None, False))
-        if local and Path(path).is_symlink() and not (as_link and os.path.exists(path)):  # noqa: PTH110 (Path's raises without permission)
-            stale.append(path)
-        elif place is None:
-            raise UsageError(
-                f"{folder} holds copies that this export leaves out (such as {path[len(root) + 1 :]}), and distcat "
-                "deletes no image. Export to a new folder, or delete them."
-            )
-        else:
-            present.add(exported[1])
-            if path != f"{root}/{place}/{name}":
-                misplaced[path] = f"{root}/{place}/{name}"
-    for path in stale:
-        Path(path).unlink()
-    for path, target in misplaced.items():
-        if local and not os.path.lexists(target):
-            os.renames(path, target)
-        elif not local and not patiently(fs.exists, target):
-            patiently(fs.cp_file, path, target)
-            patiently(fs.rm_file, path)
-    return present
-
-
-def _write(folder: Folder, plan: pd.DataFrame) -> Iterator[str | None]:
+def _write(out: ExportFolder, plan: pd.DataFrame) -> Iterator[str | None]:
     """For each image, why it could not be exported."""
     # A compressed tar is one batch, however large: each further batch would read it from its start again.
     streams = plan["container"].where(plan["container"].map(is_sequential).astype(bool), "")
@@ -188,7 +152,7 @@ def _write(folder: Folder, plan: pd.DataFrame) -> Iterator[str | None]:
         unlinked = []
         for file in batch.to_dict("records"):
             try:
-                if not (file["link"] and _link(folder, file)):
+                if not (file["link"] and _link(out.folder, file)):
                     unlinked.append(file | {"address": to_address(file["path"])})
             except OSError as error:
                 yield f"{file['path']}: {describe(error)}"
@@ -199,9 +163,15 @@ def _write(folder: Folder, plan: pd.DataFrame) -> Iterator[str | None]:
                 size += max(file["size"], 0)
                 if size > _HELD_BYTES or place == len(unlinked):
                     writes = [_converted(file, data) for file, data in held]  # In turn, as decoding takes memory.
-                    overlapped(lambda write: folder.write(*write), (w for w in writes if not isinstance(w, str)))
+                    dated = zip(writes, (_modified(file) for file, _ in held), strict=True)
+                    overlapped(lambda job: out.write(*job), [(*w, date) for w, date in dated if not isinstance(w, str)])
                     yield from (failure for failure in writes if isinstance(failure, str))
                     held, size = [], 0
+
+
+def _modified(file: dict) -> int:
+    """The original's date in nanoseconds, or 0 where the run does not know it."""
+    return file.get("modified", 0) * 10**9 if scheme(file["path"]) else int(file["stamp"])
 
 
 def _link(folder: Folder, file: dict) -> bool:
@@ -236,13 +206,5 @@ def _converted(file: dict, data: bytes | Unreadable) -> tuple[str, bytes] | str:
 def _target(file: dict, kind: str | None) -> str:
     if kind not in _SUFFIXES:
         return ""
-    own = posixpath.splitext(_file_name(file["path"]))[1]
+    own = posixpath.splitext(file_name(file["path"]))[1]
     return f"{file['folder']}/{file['stem']}{own if own.lower() in _SUFFIXES[kind] else _SUFFIXES[kind][0]}"
-
-
-def _prune(folder: Folder) -> None:
-    """ImageFolder refuses a class folder with no image in it."""
-    for path, _, files in os.walk(folder.url, topdown=False):
-        if not files:
-            with suppress(OSError):
-                Path(path).rmdir()

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import IO, Any, NamedTuple
 
 from distcat.storage.retries import describe
-from distcat.storage.urls import filesystem, has_suffix, is_web, scheme
+from distcat.storage.urls import filesystem, has_suffix, is_web, scheme, without_query
 
 MAX_BYTES = 512 << 20  # of one file or member
 LARGE_BYTES = 16 << 20  # above this, a file's first bytes decide whether the rest is read
@@ -64,6 +64,12 @@ def split_member(url: str) -> tuple[str, str] | None:
         if start:
             return "::".join(pieces[start:]).removeprefix("file://"), "::".join(pieces[:start])
     return None
+
+
+def file_name(path: str) -> str:
+    """The last name in a value of the `path` column: a member's own, and a web address's without its query."""
+    member = split_member(path)
+    return posixpath.basename(member[1] if member else without_query(path))
 
 
 def checksum(data: bytes) -> str:

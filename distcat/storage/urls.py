@@ -43,9 +43,14 @@ def is_web(location: str) -> bool:
     return scheme(location) in ("http", "https")
 
 
+def without_query(location: str) -> str:
+    """A web address without its query and fragment. Elsewhere, `?` and `#` are part of a name."""
+    return location.partition("?")[0].partition("#")[0] if location[:4].lower() == "http" else location
+
+
 def has_suffix(location: str, suffixes: str | tuple[str, ...]) -> bool:
     """In any case, and before a web address's query."""
-    return (location.partition("?")[0] if location[:4].lower() == "http" else location).lower().endswith(suffixes)
+    return without_query(location).lower().endswith(suffixes)
 
 
 def absolute(location: str | os.PathLike[str]) -> str:

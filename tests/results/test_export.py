@@ -1,6 +1,9 @@
+import itertools
 import os
+import re
 import shutil
 import tarfile
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -10,7 +13,9 @@ from PIL import Image
 
 import distcat
 from distcat.results.export import _safe
-from tests.archives import snapshot, write_archive
+from distcat.storage.folder import Folder
+from tests.archives import SUBJECTS, snapshot, write_archive
+from tests.storage.helpers import write
 
 IMAGE_FOLDER_SUFFIXES = {".jpg", ".jpeg", ".png", ".ppm", ".bmp", ".pgm", ".tif", ".tiff", ".webp"}
 
@@ -67,7 +72,7 @@ def test_copies_are_never_overwritten_or_deleted(run, archive, tmp_path):
     assert not any(file.is_symlink() for file in files)
     files[0].write_bytes(b"retouched")
     run.edit({"names": {0: "renamed"}, "moves": {"coins/0-0.jpg": 1}}).export(out, copy=True)
-    assert next(out.glob(f"*/{files[0].name}")).read_bytes() == b"retouched"
+    assert [file.read_bytes() for file in out.glob("*/*")].count(b"retouched") == 1
     exported = snapshot(out)
     with pytest.raises(distcat.UsageError, match="deletes no image"):
         run.export(out, copy=True, min_confidence=1)
@@ -76,7 +81,7 @@ def test_copies_are_never_overwritten_or_deleted(run, archive, tmp_path):
 
 def test_every_image_arrives_in_a_form_that_loads(awkward, tmp_path):
     awkward.export(out := tmp_path / "a/b/out")
-    files = {file.name.split("~")[0]: file for files in classes(out).values() for file in files}
+    files = {file.stem: file for files in classes(out).values() for file in files}
     assert len(snapshot(tmp_path)) == len(snapshot(out)) == len(awkward.table()) + 1
     found = {stem: (files[stem].suffix, files[stem].is_symlink()) for stem in ("no suffix", "caf_xe9", "moving", "up")}
     assert list(found.values()) == [(".jpg", True), (".jpg", True), (".png", False), (".jpg", False)]
@@ -136,7 +141,7 @@ def test_wrong_options_write_nothing(run, tmp_path, option):
 def test_any_name_becomes_one_visible_part_of_a_path(name):
     safe = _safe(name)
     assert Path(safe).parts == (safe,)
-    assert not safe.startswith(".") and "\\" not in safe and "\0" not in safe and len(safe.encode()) < 200
+    assert not safe.startswith(".") and "\\" not in safe and "\0" not in safe and len(safe.encode()) <= 240
 
 
 def test_exporting_again_notices_an_original_that_has_gone(sort, photos, tmp_path):
@@ -146,3 +151,104 @@ def test_exporting_again_notices_an_original_that_has_gone(sort, photos, tmp_pat
     with pytest.raises(distcat.DistcatError, match="1 of the 24 images"):
         run.export(tmp_path / "sorted")
     assert len(originals(tmp_path / "sorted")) == 23
+
+
+def exported(folder):
+    """Each file's content, with any code in its name as ~."""
+    files = [file for file in folder.rglob("*") if file.is_file() and file != folder / ".distcat"]
+    return sorted((re.sub(r"~\w{10}", "~", str(file.relative_to(folder))), file.read_bytes()) for file in files)
+
+
+def test_a_file_has_a_code_only_where_its_name_is_shared_and_keeps_the_name_it_has(run, archive, tmp_path):
+    moves = {f"{subject}/0-{number}.jpg": subject for subject in SUBJECTS for number in range(8)}
+    run.edit({"moves": moves}).export(out := tmp_path / "out")
+    assert exported(out) == exported(archive)
+
+    (out / "coins/0-2.png").write_bytes(b"mine")
+    (out / "coins/0-2.jpg").unlink()
+    moves = {"astronaut/0-0.jpg": "coins", "astronaut/0-1.jpg": "pair", "coins/0-1.jpg": "pair"}
+    run.edit({"moves": moves}).export(out)
+    assert (out / "coins/0-0.jpg").readlink() == archive / "coins/0-0.jpg"
+    assert (out / "coins/0-2.png").read_bytes() == b"mine"
+    coded = [name for name, _ in exported(out) if "~" in name]
+    assert coded == ["coins/0-0~.jpg", "coins/0-2~.jpg", "pair/0-1~.jpg", "pair/0-1~.jpg"]
+
+
+def test_a_file_dragged_to_another_class_goes_back(run, tmp_path):
+    run.export(out := tmp_path / "out", copy=True)
+    before = exported(out)
+    (out / "mine").mkdir()
+    shutil.move(dragged := next(out.glob("category_000/*")), out / "mine")
+    run.export(out, copy=True)
+    assert dragged.exists() and exported(out) == before
+
+
+def test_copies_keep_their_dates(sort, photos, tmp_path):
+    Image.open(photos / "coins/0-0.jpg").save(photos / "converted.gif")
+    for file in photos.rglob("*.*"):
+        os.utime(file, ns=(0, 10**18 + 5))
+    sort(photos, tmp_path / "run").export(tmp_path / "out", copy=True)
+    assert set(snapshot(tmp_path / "out", "*/*").values()) == {10**18 + 5}
+
+
+def test_a_file_managers_litter_does_not_keep_a_class_alive(run, tmp_path):
+    run.export(out := tmp_path / "out", copy=True)
+    write(out, "category_000/.DS_Store", "category_000/._0-0.jpg", "category_000/@eaDir/0-0.jpg/small.jpg")
+    write(out, "category_001/.DS_Store", "category_001/notes.txt", "category_002/.DS_Store")
+    run.edit({"names": {0: "a", 1: "b"}}).export(out, copy=True)
+    assert {path.name for path in out.glob("category*")} == {"category_001", "category_002"}
+    assert (out / "category_001/notes.txt").exists() and (out / "category_002/.DS_Store").exists()
+
+
+class Killed(BaseException):
+    pass
+
+
+@pytest.mark.parametrize("again", [False, True])
+def test_an_export_killed_at_any_step_resumes(run, tmp_path, monkeypatch, again):
+    """The second export swaps two categories whose files have the same names."""
+    (start := tmp_path / "start").mkdir()
+    moves = {f"{subject}/0-{number}.jpg": subject for subject in SUBJECTS for number in range(8)}
+    numbers = run.edit({"moves": moves}).table().groupby("name")["category"].first()
+    if again:
+        run.export(start, copy=True)
+        run.edit({"names": {numbers["coins"]: "astronaut", numbers["astronaut"]: "coins"}})
+    run.export(tmp_path / "whole", copy=True)
+    rename = os.rename
+
+    for allowed in (0, 1, 5, 12, 20, 30):
+        out, steps = shutil.copytree(start, tmp_path / f"out{allowed}"), itertools.count()
+
+        def dying(*paths, steps=steps, allowed=allowed):
+            if next(steps) >= allowed:
+                raise Killed
+            rename(*paths)
+
+        with monkeypatch.context() as patch, suppress(Killed):
+            patch.setattr(os, "rename", dying)
+            patch.setattr(type(Folder(str(out))._fs), "rm_file", lambda *_: None)  # A killed process tidies nothing.
+            run.export(out, copy=True)
+        assert not list(out.glob("*/*.partial"))
+        run.export(out, copy=True)
+        assert exported(out) == exported(tmp_path / "whole")
+
+
+def test_a_moved_run_knows_its_export_and_another_run_does_not(run, sort, archive, tmp_path):
+    run.export(out := tmp_path / "out")
+    moved = distcat.open_run(shutil.move(run.location, tmp_path / "moved"))
+    moved.edit({"merges": [[0, 1]]}).export(out)
+    assert originals(out) == moved.table().set_index("path")["name"].to_dict()
+    with pytest.raises(distcat.UsageError, match="export of another run"):
+        sort(archive / "coins", tmp_path / "other").export(out)
+
+
+def test_export_says_what_its_filters_left_out(run, awkward, tmp_path, capsys):
+    run.edit({"moves": {"coins/0-0.jpg": "sure"}}).export(tmp_path / "all")
+    assert "Left out" not in capsys.readouterr().err
+    kept = run.table().query("confidence == 1")
+    run.export(tmp_path / "sure", min_confidence=1)
+    said, images, categories = capsys.readouterr().err, 24 - len(kept), 4 - kept["name"].nunique()
+    assert f"{images} of the 24 images ({images} by --min-confidence), and {categories} of the 4 categories" in said
+    awkward.export(tmp_path / "kept", drop_duplicates=True)
+    copies = (awkward.table()["duplicate_of"] != "").sum()
+    assert f"({copies} by --drop-duplicates), and 0 of" in capsys.readouterr().err
