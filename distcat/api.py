@@ -41,6 +41,8 @@ def categorize(
     model: Location | None = None,
     job: Location | None = None,
     settings: Mapping[str, Any] | None = None,
+    exclude: Sources | None = None,
+    include_clutter: bool | None = None,
     client: "Client | None" = None,
     scheduler: str | None = None,
     workers: int | None = None,
@@ -53,10 +55,12 @@ def categorize(
 
     A run remembers its sources and settings, and does only what is not done. `settings` maps names such as
     "shortlist.size" to values. Without `client` or `scheduler`, the job runs on a local cluster of `workers` processes.
+    `exclude` is one pattern or several. It and `include_clutter` are remembered too, and None leaves them as they are.
     """
     named = {"k": k, "granularity": granularity, "model": model}
+    where = client, scheduler, workers
     request, where = _requested(
-        sources, output, preset, job, settings, named, (client, scheduler, workers), replace_sources, afresh
+        sources, output, preset, job, settings, named, where, exclude, include_clutter, replace_sources, afresh
     )
     _execute(request, *where, detach, progress)
     return Run(request.folder.url)
@@ -72,6 +76,8 @@ def estimate(
     model: Location | None = None,
     job: Location | None = None,
     settings: Mapping[str, Any] | None = None,
+    exclude: Sources | None = None,
+    include_clutter: bool | None = None,
     client: "Client | None" = None,
     scheduler: str | None = None,
     workers: int | None = None,
@@ -86,7 +92,16 @@ def estimate(
 
     named, shown = {"k": k, "granularity": granularity, "model": model}, Progress(progress)
     request, where = _requested(
-        sources, output, preset, job, settings, named, (client, scheduler, workers), replace_sources
+        sources,
+        output,
+        preset,
+        job,
+        settings,
+        named,
+        (client, scheduler, workers),
+        exclude,
+        include_clutter,
+        replace_sources,
     )
     with Cluster(shown, *where) as cluster:
         return dry_run(request, cluster, shown, started)
@@ -155,10 +170,15 @@ class Run:
         return self._current_table().copy()
 
     def evaluate(self, labels: "Labels | None" = None) -> dict[str, Any]:
-        """Agreement with a labels file or a {path: label} mapping. Without one, an image's folder is its class."""
+        """Agreement with a labels file or a {path: label} mapping, or else with a data set's own labels or folders."""
         from distcat.results.evaluate import evaluate
 
-        return evaluate(self._current_table(), labels)
+        def files() -> "pd.DataFrame":
+            with self._result() as result:
+                return result.files
+
+        table = self._current_table()
+        return evaluate(table, labels, _note, files, require_record(self._folder).sources[0])
 
     def similar(self, image: Location, n: int = 10) -> list[dict[str, Any]]:
         """The `n` images most like a picture, best first, each as {"path", "score", "category"}."""
@@ -183,6 +203,8 @@ class Run:
         self,
         sources: Sources,
         *,
+        exclude: Sources | None = None,
+        include_clutter: bool | None = None,
         client: "Client | None" = None,
         scheduler: str | None = None,
         workers: int | None = None,
@@ -193,7 +215,13 @@ class Run:
         """Place new images among the categories, whose numbers, names and members stay."""
         from distcat.request import request_add
 
-        request = request_add(self._folder, _listed(sources), replace_sources=replace_sources)
+        request = request_add(
+            self._folder,
+            _listed(sources),
+            replace_sources=replace_sources,
+            exclude=_listed(exclude),
+            include_clutter=include_clutter,
+        )
         _execute(request, client, scheduler, workers, detach, progress)
         return self
 
@@ -277,6 +305,8 @@ def _requested(
     settings: Mapping[str, Any] | None,
     named: Mapping[str, Any],
     where: _Where,
+    exclude: Sources | None,
+    include_clutter: bool | None,
     replace_sources: bool,
     afresh: bool = False,
 ) -> tuple["Request", _Where]:
@@ -295,6 +325,8 @@ def _requested(
         *changes,
         replace_sources=replace_sources,
         afresh=afresh,
+        exclude=file.exclude if exclude is None else _listed(exclude),
+        include_clutter=file.include_clutter if include_clutter is None else include_clutter,
     )
     return request, (None, file.scheduler, file.workers) if where == (None, None, None) else where
 

@@ -33,7 +33,19 @@ Detach = Annotated[bool, typer.Option("--detach", help="Leave the job running on
 ReplaceSources = Annotated[bool, typer.Option("--replace-sources", help="Make these the only sources. Edits are kept.")]
 Preset = Annotated[str | None, typer.Option(metavar="NAME", help="default, fast, best, classic or paper.")]
 Model = Annotated[str | None, typer.Option(metavar="NAME_OR_DIR", help="DINOv2 weights, by hub name or folder.")]
-_SOURCES = "Folders, files, patterns, tar or zip files, lists of paths, or URLs of these."
+Exclude = Annotated[
+    list[str] | None,
+    typer.Option(metavar="PATTERN", help="Leave out files and folders, such as '*.png' or 2019/raw. May be repeated."),
+]
+IncludeClutter = Annotated[
+    bool | None,
+    typer.Option(
+        "--include-clutter/--skip-clutter",
+        help="Thumbnail folders, recycle bins, ._ files and the like.  [default: skip]",
+        show_default=False,
+    ),
+]
+_SOURCES = "Folders, files, patterns, tar, zip or Parquet files, lists of paths, or URLs of these."
 
 
 def _version(asked: bool) -> None:
@@ -65,6 +77,8 @@ def run(
     model: Model = None,
     job: Annotated[str | None, typer.Option(metavar="FILE.toml", help="Read settings and sources from a file.")] = None,
     changes: Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change a setting.")] = None,
+    exclude: Exclude = None,
+    include_clutter: IncludeClutter = None,
     workers: Workers = None,
     scheduler: Scheduler = None,
     detach: Detach = False,
@@ -76,13 +90,13 @@ def run(
 ) -> None:
     """Sort images into categories, resume a run, or cut it again.
 
-    A run remembers its sources and settings, so `distcat run -o RUN -k 30` needs no more than that.
+    A run remembers its sources, exclusions and settings, so `distcat run -o RUN -k 30` needs no more than that.
     """
     from distcat.presets import parse_assignments
 
     chosen: dict[str, Any] = {"granularity": granularity, "preset": preset, "model": model, "job": job}
     chosen |= {"settings": parse_assignments(changes or []), "workers": workers, "scheduler": scheduler}
-    chosen["replace_sources"] = replace_sources
+    chosen |= {"exclude": exclude or None, "include_clutter": include_clutter, "replace_sources": replace_sources}
     if dry_run:
         print(distcat.estimate(sources, output, k, **chosen))
     else:
@@ -129,7 +143,7 @@ def evaluate(
     labels: Annotated[str | None, typer.Option(metavar="FILE.csv", help="Paths and their classes.")] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Compare the categories with known classes: by default, each image's folder."""
+    """Compare the categories with known classes: by default a data set's own labels, or each image's folder."""
     measures = distcat.open_run(run).evaluate(labels)
     if as_json:
         print(json.dumps(measures, indent=2))
@@ -142,14 +156,17 @@ def evaluate(
 def add(
     run: RunFolder,
     sources: Annotated[list[str], typer.Argument(metavar="SOURCE...", help=_SOURCES)],
+    exclude: Exclude = None,
+    include_clutter: IncludeClutter = None,
     workers: Workers = None,
     scheduler: Scheduler = None,
     detach: Detach = False,
     replace_sources: ReplaceSources = False,
 ) -> None:
     """Place new images among the categories, which stay as they are."""
-    where: dict[str, Any] = {"workers": workers, "scheduler": scheduler, "detach": detach}
-    _print_status(distcat.open_run(run).add(sources, replace_sources=replace_sources, **where))
+    chosen: dict[str, Any] = {"workers": workers, "scheduler": scheduler, "detach": detach}
+    chosen |= {"exclude": exclude, "include_clutter": include_clutter, "replace_sources": replace_sources}
+    _print_status(distcat.open_run(run).add(sources, **chosen))
 
 
 @app.command()

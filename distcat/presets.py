@@ -12,6 +12,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from distcat.errors import UsageError
 from distcat.settings import Settings
+from distcat.storage.exclusions import stored_pattern
 from distcat.storage.urls import absolute, scheme
 
 _CLASSIC = {
@@ -57,6 +58,7 @@ PRESETS: dict[str, dict[str, Any]] = {
 }
 
 _SHORT = {"k": "cut.k", "granularity": "cut.granularity", "model": "features.model"}
+_JOB_KEYS = ("sources", "exclude", "include_clutter", "output", "preset", "workers", "scheduler")
 
 
 @dataclass(frozen=True)
@@ -64,6 +66,8 @@ class JobFile:
     """What a job file may hold beside settings, and its settings under dotted names."""
 
     sources: list[str] = field(default_factory=list)
+    exclude: list[str] | None = None
+    include_clutter: bool | None = None
     output: str | None = None
     preset: str | None = None
     workers: int | None = None
@@ -125,11 +129,9 @@ def read_toml(path: str | Path) -> dict[str, Any]:
 def read_job_file(path: str | Path) -> JobFile:
     """Relative paths in it start from the file's own folder."""
     content = read_toml(path)
-    own = {
-        name: content.pop(name) for name in ("sources", "output", "preset", "workers", "scheduler") if name in content
-    }
-    if isinstance(own.get("sources"), str):
-        own["sources"] = [own["sources"]]
+    names = {key: key.replace("-", "_") for key in content}
+    own = {name: content.pop(key) for key, name in names.items() if name in _JOB_KEYS}
+    own |= {name: [own[name]] for name in ("sources", "exclude") if isinstance(own.get(name), str)}
     try:
         job = TypeAdapter(JobFile).validate_python(own)
     except ValidationError as error:
@@ -138,7 +140,8 @@ def read_job_file(path: str | Path) -> JobFile:
     if Path(model := beside(path, str(changes.get("features.model")))).is_dir():
         changes["features.model"] = model
     sources, output = [beside(path, source) for source in job.sources], job.output and beside(path, job.output)
-    return replace(job, sources=sources, output=output, changes=changes)
+    exclude = job.exclude and [stored_pattern(pattern, beside(path, ".")) for pattern in job.exclude]
+    return replace(job, sources=sources, exclude=exclude, output=output, changes=changes)
 
 
 def beside(file: str | Path, location: str) -> str:
@@ -156,8 +159,13 @@ def known_setting(key: str, *others: str) -> str:
     name, names = _SHORT.get(name, name), [*setting_names(), *others]
     if name in names:
         return name
+    if name.rpartition(".")[2] in ("exclude", "include_clutter"):
+        raise UsageError(
+            f"There is no setting {key.strip()!r}. Give --exclude or --include-clutter, "
+            "or put it above the first [section] of a job file."
+        )
     close = [known for known in names if known.endswith(f".{name.rpartition('.')[2]}")]
-    close = close or difflib.get_close_matches(name, [*names, "sources", "output", "preset", "workers"], n=1)
+    close = close or difflib.get_close_matches(name, [*names, *_JOB_KEYS], n=1)
     remedy = f"Did you mean {close[0]}?" if close else f"The settings are: {', '.join(names)}."
     raise UsageError(f"There is no setting {key.strip()!r}. {remedy}")
 

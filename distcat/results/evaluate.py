@@ -1,7 +1,10 @@
 """How well a table's categories agree with known classes."""
 
 import os
-from collections.abc import Mapping
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import PurePosixPath
 from typing import Any
 
@@ -9,39 +12,97 @@ import pandas as pd
 
 from distcat.errors import UsageError
 from distcat.methods.metrics import agreement
+from distcat.storage.archives import file_name, is_parquet, split_member
+from distcat.storage.exclusions import clutter_reason
 from distcat.storage.lists import read_labels
 from distcat.storage.urls import absolute, escape, scheme, unescape
+from distcat.storage.walking import shown
 
 Labels = str | os.PathLike[str] | Mapping[Any, Any]
+Note = Callable[[str], None]
+
+_GIVE_LABELS = "Give --labels FILE.csv."
+_NAMED = 5  # groups of alike labels, in a note
 
 
-def evaluate(table: pd.DataFrame, labels: Labels | None) -> dict[str, Any]:
-    """Without labels, an image's folder is its class. A labelled image with no category counts as wrong."""
-    if labels is None:
-        images = table[table["status"] != "skipped"]
-        classes, categories = images["path"].map(folder_of), images["category"]
+def evaluate(
+    table: pd.DataFrame,
+    labels: Labels | None,
+    note: Note,
+    files: Callable[[], pd.DataFrame] = pd.DataFrame,
+    first_source: str = "",
+) -> dict[str, Any]:
+    """Without labels, an image's class is its data set's label, or else its folder. One with no category is wrong.
+
+    `files` loads the result's files, which have those labels.
+    """
+    named = None if labels is None or isinstance(labels, Mapping) else shown(absolute(labels))
+    own = _own_labels(table, files, named) if labels is None or (named and is_parquet(named)) else {}
+    if own:
+        classes, categories = _labelled(table, own)
+        if unlabelled := int(((table["status"] == "ok") & ~table["path"].isin(own)).sum()):
+            note(f"Images that have no label, and are not counted: {unlabelled:,}.")
+    elif labels is None:
+        classes, categories = _by_folder(table, note)
+    elif isinstance(labels, Mapping):
+        given = {escape(absolute(unescape(os.fspath(path)))): str(label) for path, label in labels.items()}
+        classes, categories = _labelled(table, given)
     else:
-        classes, categories = _labelled(table, labels)
+        classes, categories = _labelled(table, read_labels(absolute(labels), is_source=named == first_source))
+    if alike := _alike(classes.unique()):
+        examples = "; ".join(" and ".join(map(repr, group)) for group in alike[:_NAMED])
+        more = f"; and {len(alike) - _NAMED:,} more" if len(alike) > _NAMED else ""
+        note(f"Warning: labels that differ only in case or punctuation count as different classes: {examples}{more}.")
     found = categories.fillna(-1).to_numpy(int)
     counts = {"images": len(found), "classes": classes.nunique(), "categories": categories.nunique()}
-    if labels is None and counts["classes"] == 1:
-        raise UsageError(
-            "All the images lie in one folder, so folders cannot be their classes. Give --labels FILE.csv."
-        )
     return agreement(pd.factorize(classes)[0], found) | counts | {"uncategorised": int((found < 0).sum())}
 
 
+def _own_labels(table: pd.DataFrame, files: Callable[[], pd.DataFrame], container: str | None) -> dict[str, str]:
+    """The labels that WebDataset shards and Parquet files hold: all of them, or those of one."""
+    if not table["path"].str.startswith(("tar://", "parquet://")).any() or "label" not in (rows := files()):
+        return {}
+    rows = rows[(rows["label"] != "") & (rows["status"] != "skipped")]
+    rows = rows[rows["container"] == container] if container else rows
+    return dict(zip(rows["path"], rows["label"], strict=True))
+
+
+def _by_folder(table: pd.DataFrame, note: Note) -> tuple[pd.Series, pd.Series]:
+    failed = table["path"][table["status"] == "failed"]
+    clutter = [path for path in failed if clutter_reason(file_name(path))]  # ._cat.jpg is no image of a cat
+    images = table[(table["status"] != "skipped") & ~table["path"].isin(clutter)]
+    classes = images["path"].map(folder_of)
+    archives = [name for name in classes.unique() if "/" in name]
+    series = {re.sub(r"\d+", "", name) for name in archives}
+    tars = images["path"].str.startswith("tar://").any()
+    if any(map(is_parquet, archives)) or (tars and len(series) < len(archives)):
+        raise UsageError(
+            f"The images lie in shards, such as {archives[0]}, with no .cls files or label column to give their "
+            f"classes. {_GIVE_LABELS}"
+        )
+    if classes.nunique() == 1:
+        raise UsageError(f"All the images lie in one folder, so folders cannot be their classes. {_GIVE_LABELS}")
+    if archives:
+        note(f"Images at the top of an archive have the archive as their class, such as {archives[0]}.")
+    return classes, images["category"]
+
+
 def folder_of(path: str) -> str:
-    """The name of the folder that a file lies in, so that train/cat and test/cat are one class."""
-    member, _, container = path.partition("::") if scheme(path) in ("zip", "tar") else (path, "", "")
-    return PurePosixPath(member.split("://")[-1]).parent.name or container
+    """The name of the folder that a file lies in, so that train/cat and test/cat are one class; or else its archive."""
+    container, name = split_member(path) or ("", path)
+    return container if is_parquet(container) else PurePosixPath(name.split("://")[-1]).parent.name or container
 
 
-def _labelled(table: pd.DataFrame, labels: Labels) -> tuple[pd.Series, pd.Series]:
-    if isinstance(labels, Mapping):
-        given = {escape(absolute(unescape(os.fspath(path)))): str(label) for path, label in labels.items()}
-    else:
-        given = read_labels(absolute(labels))
+def _alike(labels: Iterable[str]) -> list[list[str]]:
+    groups = defaultdict(list)
+    for label in sorted(labels):
+        # A sign and a decimal point tell numbers apart.
+        key = re.sub(r"(?!^-\d|(?<=\d)\.\d)[\W_]", "", unicodedata.normalize("NFC", label).casefold())
+        groups[key or label].append(label)
+    return [group for group in groups.values() if len(group) > 1]
+
+
+def _labelled(table: pd.DataFrame, given: dict[str, str]) -> tuple[pd.Series, pd.Series]:
     classes, categories = pd.Series(given, dtype=str), table.set_index("path")["category"]
     if not classes.index.isin(categories.index).all():  # One side may name a file through a link.
         categories = pd.concat([categories, categories.rename(index=_resolved)])

@@ -19,6 +19,7 @@ from distcat.results.edited import Edited
 from distcat.results.export_folder import ExportFolder, stem_of
 from distcat.results.export_names import rearrange
 from distcat.results.result import Result
+from distcat.stages.shard import content_hash
 from distcat.storage.archives import file_name, is_sequential
 from distcat.storage.exclusions import is_disposable
 from distcat.storage.folder import Folder
@@ -192,6 +193,8 @@ def _converted(file: dict, data: bytes | Unreadable) -> tuple[str, bytes] | str:
     """The name and content to write, or why there are none. ImageFolder passes over GIF, HEIC, AVIF and JPEG 2000."""
     if isinstance(data, Unreadable):
         return f"{file['path']}: {data.reason}"
+    if scheme(file["path"]) and content_hash(data) != file["hash"]:  # Without its key, a URL may give another picture.
+        return f"{file['path']}: changed since it was listed"
     try:
         found = Image.open(io.BytesIO(data)).format
         if name := _target(file, found):

@@ -1,6 +1,6 @@
 """Scan: list the sources, and bring the manifest up to date."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from functools import partial
 
@@ -12,6 +12,7 @@ from distcat.errors import UsageError
 from distcat.features.decoding import IMAGE_SUFFIXES, looks_like_image
 from distcat.stages.facts import feature_output, rows_to_retry
 from distcat.stages.job import Job
+from distcat.storage.exclusions import CLUTTER, LEFT_OUT, Exclusions, excluded_by
 from distcat.storage.manifest import LostManifest, read_manifest, updated, write_manifest
 from distcat.storage.reading import read_files
 from distcat.storage.sources import list_sources
@@ -20,7 +21,9 @@ from distcat.storage.urls import redact
 _PROBES = 8  # Files that each worker must be able to open, spread over the listing.
 
 
-def list_files(job: Job, sources: Sequence[str], *, new_images: bool = False) -> pd.DataFrame:
+def list_files(
+    job: Job, sources: Sequence[str], exclusions: Exclusions | None = None, *, new_images: bool = False
+) -> pd.DataFrame:
     """Every file in the sources. Writes nothing, and raises where a source is missing or there is no image at all.
 
     With `new_images`, it raises too where there are new files and none of them is an image.
@@ -35,15 +38,50 @@ def list_files(job: Job, sources: Sequence[str], *, new_images: bool = False) ->
     except LostManifest:
         manifest = None
     known = None if manifest is None else manifest[~manifest["removed"]]
-    listing = list_sources(sources, spread=spread, known=known, exclude=job.store.folder.url)
+    exclusions = exclusions or Exclusions()
+    listing = list_sources(
+        sources,
+        spread=spread,
+        known=known,
+        run_folder=job.store.folder.url,
+        exclusions=exclusions,
+        is_image=looks_like_image,
+    )
     new = listing[~listing["path"].isin(known["path"])] if new_images and known is not None else listing[:0]
     files, where = (new, "new files") if len(new) else (listing, f"files in {', '.join(map(redact, sources))}")
     if not _has_an_image(files):
+        if len(left_out := files[files["problem"].str.startswith(LEFT_OUT)]):
+            path, reason = left_out[["path", "problem"]].iloc[0]
+            raise UsageError(
+                f"No image is left among the {where}: {len(left_out):,} files and folders are not read, such as {path} "
+                f"({reason}). Check the source, change --exclude, or give --include-clutter."
+            )
         raise UsageError(
             f"None of the {len(files):,} {where} is an image that can be read. "
             "Give a folder, archive or list of JPEG, PNG, WebP, TIFF, GIF, BMP, PNM, JPEG 2000, AVIF or HEIC files."
         )
+    for note in _notes(listing, exclusions):
+        job.progress.note(note)
     return listing
+
+
+def _notes(listing: pd.DataFrame, exclusions: Exclusions) -> Iterator[str]:
+    problems = listing["problem"]
+    if len(clutter := listing["path"][problems.str.startswith(CLUTTER)]):
+        yield f"Left out as clutter: {_some(clutter)}. --include-clutter takes such files in."
+    for pattern in exclusions.patterns:
+        paths = listing["path"][problems == excluded_by(pattern)]
+        yield f"Left out by --exclude {pattern}: {_some(paths) if len(paths) else 'nothing. Check the pattern'}."
+    second = listing[listing["path"].str.endswith("#2")]
+    if len(second := second["path"][~second["address"].str.endswith("#2") & (second["container"] == "")]):
+        yield (
+            f"Some URLs differ only in a key or token, which is not stored. They are numbered in the order given: "
+            f"{second.iloc[0]} is the second of its kind."
+        )
+
+
+def _some(paths: pd.Series) -> str:
+    return paths.iloc[0] if len(paths) == 1 else f"{len(paths):,} files and folders, such as {paths.iloc[0]}"
 
 
 def record_files(job: Job, listing: pd.DataFrame) -> pd.DataFrame:

@@ -6,10 +6,12 @@ import lzma
 import posixpath
 import struct
 import tarfile
+import time
 import zipfile
 import zlib
+from collections import Counter
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
@@ -21,9 +23,15 @@ LARGE_BYTES = 16 << 20  # above this, a file's first bytes decide whether the re
 MAX_MEMBERS = 2_000_000
 MAX_HEADER_BYTES = 1 << 20  # of a tar member's name and attributes
 TOO_LARGE = f"larger than the limit of {MAX_BYTES >> 20} MiB"
+TOO_MANY = f"an archive with more than {MAX_MEMBERS:,} members: split it"
+MEMBER_SCHEMES = ("zip", "tar", "parquet")
 
 _COMPRESSED_TARS = (".tar.gz", ".tgz", ".tar.bz2", ".tbz2", ".tar.xz", ".txz")
-_SUFFIXES = (".zip", ".tar", *_COMPRESSED_TARS)
+PARQUET = (".parquet", ".pq")
+PARQUET_PACKING = "parquet:"  # and the column's name
+_SUFFIXES = (".zip", ".tar", *_COMPRESSED_TARS, *PARQUET)
+_LABEL_BYTES = 256  # of a WebDataset's .cls file
+_UTF8_FLAG, _UNICODE_PATH, _UNIX_TIME = 0x800, 0x7075, 0x5455  # zip's flag bit, and two of its extra fields
 _MAGIC = {b"\x1f\x8b\x08": "tar.gz", b"BZh91AY": "tar.bz2", b"\xfd7zXZ\0": "tar.xz"}
 _MAGIC |= {b"BZh%d1AY" % level: "tar.bz2" for level in range(1, 9)}
 STREAMS: dict[str, Callable[[IO[bytes]], Any]] = {"tar.gz": gzip.open, "tar.bz2": bz2.open, "tar.xz": lzma.open}
@@ -32,34 +40,44 @@ _ZIP_HEADER = struct.Struct("<4s22xHH")  # signature, then the lengths of the na
 _DAMAGE = (tarfile.TarError, zipfile.BadZipFile, gzip.BadGzipFile, zlib.error, lzma.LZMAError, EOFError, struct.error)
 
 
+class DamagedArchive(Exception):
+    """What a reader with no error class of its own found wrong with the bytes."""
+
+
 class Member(NamedTuple):
     name: str
     size: int
     stamp: str  # "crc:" and the CRC-32, so that a member outlives changes to its archive; "" where not computed
     offset: int
     span: int  # bytes from the offset that hold the member
-    packing: str  # "tar", a key of STREAMS, or a value of _ZIP_METHODS
+    packing: str  # "tar", a key of STREAMS, a value of _ZIP_METHODS, or a Parquet column's
     problem: str = ""
+    modified: int = 0  # seconds
+    label: str = ""
 
 
 def is_archive(location: str) -> bool:
     return has_suffix(location, _SUFFIXES)
 
 
+def is_parquet(location: str) -> bool:
+    return has_suffix(location, PARQUET)
+
+
 def is_sequential(container: str) -> bool:
-    """Whether reaching a member takes a pass over everything before it."""
-    return has_suffix(container, _COMPRESSED_TARS)
+    """Whether reaching a member takes a pass over what is before it: in the file, or in its row group."""
+    return has_suffix(container, _COMPRESSED_TARS + PARQUET)
 
 
 def member_url(container: str, name: str) -> str:
-    kind = "zip" if has_suffix(container, ".zip") else "tar"
+    kind = "zip" if has_suffix(container, ".zip") else "parquet" if is_parquet(container) else "tar"
     return f"{kind}://{name}::{container if scheme(container) else 'file://' + container}"
 
 
 def split_member(url: str) -> tuple[str, str] | None:
     """The container and the member's name in a member's URL; None for any other location."""
-    if scheme(url) in ("zip", "tar"):
-        pieces = url[len("zip://") :].split("::")
+    if scheme(url) in MEMBER_SCHEMES:
+        pieces = url.partition("://")[2].split("::")
         start = next((at for at in range(1, len(pieces)) if scheme(pieces[at])), len(pieces) - 1)
         if start:
             return "::".join(pieces[start:]).removeprefix("file://"), "::".join(pieces[:start])
@@ -78,26 +96,27 @@ def checksum(data: bytes) -> str:
 
 def is_damage(error: BaseException) -> bool:
     """Whether an error tells of the archive's bytes, not of the storage that holds them."""
-    return isinstance(error, _DAMAGE) or (type(error) is OSError and str(error) == "Invalid data stream")  # bz2's
+    is_bz2s = type(error) is OSError and str(error) == "Invalid data stream"
+    return isinstance(error, (*_DAMAGE, DamagedArchive)) or is_bz2s
 
 
 @contextmanager
-def opened(location: str, *, seekable: bool = True) -> Iterator[IO[bytes]]:
+def opened(location: str, *, seekable: bool = True, block: int = 8 << 20) -> Iterator[IO[bytes]]:
     fs, path = filesystem(location)
-    block = 8 << 20 if seekable or not is_web(location) else 0  # 0 streams, which needs no ranges from the server
+    block = block if seekable or not is_web(location) else 0  # 0 streams, which needs no ranges from the server
     with fs.open(path, "rb", block_size=block) if scheme(location) else Path(path).open("rb") as file:
         yield file
 
 
 def index(location: str) -> tuple[list[Member], str]:
     """The members that could be found, and what is wrong with the archive, if anything."""
-    members: dict[str, Member] = {}  # A name stored twice means its later content, as when unpacking.
+    members: list[Member] = []
     with opened(location) as file:
         try:
-            for count, member in enumerate(_zip_members(file) if has_suffix(location, ".zip") else _tar(file)):
-                if count >= MAX_MEMBERS:
-                    return [], f"an archive with more than {MAX_MEMBERS:,} members: split it"
-                members[member.name] = member
+            for member in _zip_members(file) if has_suffix(location, ".zip") else _tar(file):
+                if len(members) >= MAX_MEMBERS:
+                    return [], TOO_MANY
+                members.append(member)
         except Exception as error:
             if not (is_damage(error) or isinstance(error, UnicodeDecodeError | NotImplementedError)):
                 raise
@@ -106,9 +125,60 @@ def index(location: str) -> tuple[list[Member], str]:
             is_cut = isinstance(error, EOFError)
             return [
                 member._replace(problem=problem) if member.packing in STREAMS and not is_cut else member
-                for member in members.values()
+                for member in _named_apart(members)
             ], problem
-    return list(members.values()), "" if members else "an archive with no files"
+    return _named_apart(members), "" if members else "an archive with no files"
+
+
+def _named_apart(members: list[Member]) -> list[Member]:
+    """A name stored twice means its last content, as when unpacking. The earlier ones become a#1.jpg, a#2.jpg."""
+    members = list(dict.fromkeys(members))  # A tar that is given one file twice links its name to itself.
+    last = {member.name: at for at, member in enumerate(members)}
+    numbers: Counter[str] = Counter()
+    for at, member in enumerate(members):
+        if last[member.name] != at:
+            # Before the first dot, so that the files of a WebDataset sample still share their name.
+            dot = member.name.find(".", member.name.rfind("/") + 2)
+            key, suffixes = (member.name, "") if dot < 0 else (member.name[:dot], member.name[dot:])
+            name = member.name
+            while name in last:
+                numbers[member.name] += 1
+                name = f"{key}#{numbers[member.name]}{suffixes}"
+            members[at] = member._replace(name=name)
+    return members
+
+
+def as_utf8(name: str) -> str:
+    """A zip's name that was read as code page 437, if its bytes are UTF-8, as they rarely are by chance."""
+    with suppress(UnicodeError):
+        return name.encode("cp437").decode()
+    return name
+
+
+def _extra_fields(entry: zipfile.ZipInfo) -> dict[int, bytes]:
+    fields, at = {}, 0
+    while at + 4 <= len(entry.extra):
+        kind, length = struct.unpack_from("<HH", entry.extra, at)
+        fields[kind] = entry.extra[at + 4 : (at := at + 4 + length)]
+    return fields
+
+
+def _zip_name(entry: zipfile.ZipInfo, extra: dict[int, bytes]) -> str:
+    if entry.flag_bits & _UTF8_FLAG:
+        return entry.filename
+    # Info-ZIP's field holds a version, the CRC-32 of the header's name, and the name in UTF-8.
+    field = extra.get(_UNICODE_PATH, b"")
+    if field[5:] and field[1:5] == zlib.crc32(entry.orig_filename.encode("cp437")).to_bytes(4, "little"):
+        return field[5:].decode(errors="surrogateescape")
+    return as_utf8(entry.filename)
+
+
+def _zip_date(entry: zipfile.ZipInfo, extra: dict[int, bytes]) -> int:
+    """The header's own date is in local time, and in steps of two seconds."""
+    field = extra.get(_UNIX_TIME, b"")
+    if len(field) >= 5 and field[0] & 1:
+        return int.from_bytes(field[1:5], "little")
+    return int(time.mktime((*entry.date_time, 0, 0, -1)))
 
 
 def _zip_members(file: IO[bytes]) -> Iterator[Member]:
@@ -130,7 +200,9 @@ def _zip_members(file: IO[bytes]) -> Iterator[Member]:
             problem = "damaged archive (members overlap)"
         packing = _ZIP_METHODS.get(entry.compress_type, "zip")
         size = min(entry.file_size, 1 << 62)
-        yield Member(entry.filename, size, f"crc:{entry.CRC:08x}", entry.header_offset, span, packing, problem)
+        extra = _extra_fields(entry)
+        name, modified = _zip_name(entry, extra), _zip_date(entry, extra)
+        yield Member(name, size, f"crc:{entry.CRC:08x}", entry.header_offset, span, packing, problem, modified)
 
 
 class _StrictHeader(tarfile.TarInfo):
@@ -160,7 +232,8 @@ def _tar(file: IO[bytes]) -> Iterator[Member]:
     with tarfile.open(fileobj=stream, mode="r:", tarinfo=_StrictHeader, encoding="utf-8") as archive:
         while entry := archive.next():
             archive.members.clear()  # type: ignore[attr-defined]
-            member = Member(entry.name, min(entry.size, 1 << 62), "", entry.offset_data, 0, packing)
+            modified = int(entry.mtime) if abs(entry.mtime) < 1 << 33 else 0
+            member = Member(entry.name, min(entry.size, 1 << 62), "", entry.offset_data, 0, packing, "", modified)
             if entry.isdir():
                 continue
             if entry.islnk() and (target := stored.get(posixpath.normpath(entry.linkname))):
@@ -172,7 +245,9 @@ def _tar(file: IO[bytes]) -> Iterator[Member]:
             elif entry.size > LARGE_BYTES:
                 member = member._replace(span=entry.size)
             elif len(data := stream.read(entry.size)) == entry.size:
-                member = member._replace(span=entry.size, stamp=checksum(data))
+                is_label = entry.name.lower().endswith(".cls") and entry.size <= _LABEL_BYTES
+                label = " ".join(data.decode("utf-8-sig", "backslashreplace").split()) if is_label else ""
+                member = member._replace(span=entry.size, stamp=checksum(data), label=label)
             else:
                 raise tarfile.ReadError(f"it ends inside {entry.name!a}")
             stored[posixpath.normpath(entry.name)] = member

@@ -1,16 +1,20 @@
 """What a listing leaves out: the user's patterns, and the clutter that systems and photo managers make."""
 
 import fnmatch
+import hashlib
+import posixpath
 import re
 import unicodedata
 from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache
 
 from distcat.storage.braces import expand_braces
-from distcat.storage.outputs import digest
+from distcat.storage.urls import absolute, escape, redact, unescape
 
 LEFT_OUT = "left out: "  # starts the `problem` of a row that is skipped, not failed
 CLUTTER = LEFT_OUT + "clutter"
+MAX_CHOICES = 1000  # that the braces of one pattern stand for
+_FROM_A_PLACE = re.compile(r"(\.\.?|~)/|file://")
 
 # Made again when needed, so nothing in them is anyone's only copy.
 _METADATA = (".DS_Store", "._*", "Thumbs.db", "ehthumbs.db", "desktop.ini", ".directory", "__MACOSX", ".AppleDouble")
@@ -53,14 +57,15 @@ class Exclusions:
         self._globs = [
             (_parts(glob), glob.endswith(("/", "/**")), excluded_by(pattern))
             for pattern in patterns
-            for glob in dict.fromkeys([pattern, *expand_braces(pattern)])
+            for glob in dict.fromkeys([pattern, *expand_braces(pattern, MAX_CHOICES)])
         ]
 
     @property
     def key(self) -> str:
         """Tells an archive's index under these rules from one under others."""
         is_unset = self.include_clutter is None and not self.patterns
-        return "" if is_unset else ":" + digest(self.patterns, self.include_clutter)
+        rules = ascii((self.patterns, self.include_clutter)).encode()
+        return "" if is_unset else ":" + hashlib.sha256(rules).hexdigest()[:12]
 
     def reason(self, path: str, is_folder: bool) -> str:
         """Why this very file or folder is left out, or "". The folders above it are not judged."""
@@ -70,6 +75,16 @@ class Exclusions:
                 if (is_folder or not only_folders) and _ends_with(names, parts):
                     return reason
         return "" if self.include_clutter else clutter_reason(path)
+
+
+def stored_pattern(text: str, start: str = ".") -> str:
+    """A pattern as a run keeps it: without secrets, and absolute if it starts from a place, such as `start` by ./."""
+    if not _FROM_A_PLACE.match(text):
+        pattern = redact(text)
+    else:
+        pattern = absolute(posixpath.join(start, text) if text.startswith(".") else text) + "/" * text.endswith("/")
+    expand_braces(pattern, MAX_CHOICES)
+    return escape(unescape(pattern))
 
 
 def excluded_by(pattern: str) -> str:
@@ -98,9 +113,10 @@ def below(base: str, reason: Callable[[str, bool], str]) -> Callable[[str, bool]
         return None
 
     def test(path: str, is_folder: bool) -> tuple[str, str] | None:
-        if is_folder:
-            return of_folder(path.rstrip("/") + "/")
-        return of_folder(path[: path.rfind("/") + 1]) or ((path, why) if (why := reason(path, False)) else None)
+        if found := of_folder(path[: path.rfind("/") + 1]):
+            return found
+        why = not spared.startswith(path + "/") and reason(path, is_folder)
+        return (path, why) if why else None
 
     return test
 

@@ -10,27 +10,18 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
+import pyarrow as pa
+import pyarrow.parquet as pq
+
 from distcat.errors import UsageError
-from distcat.storage import archives
+from distcat.storage import archives, parquet
+from distcat.storage.columns import LABEL_HEADERS, PATH_HEADERS, named
 from distcat.storage.retries import describe, patiently
-from distcat.storage.urls import absolute, escape, filesystem, has_suffix, is_web, scheme, unescape
+from distcat.storage.urls import PublicNames, absolute, escape, filesystem, has_suffix, is_web, scheme, unescape
 from distcat.storage.walking import shown
 
 MAX_LIST_BYTES = 1 << 30
-_PARQUET = (".parquet", ".pq")
-_SUFFIXES = (".txt", ".lst", ".list", ".csv", ".tsv", *_PARQUET)
-# Headers without case, spaces or punctuation. An earlier group wins over a later one.
-_PATH_HEADERS = (
-    re.compile(r"path"),
-    re.compile(r"(file|image|img|photo|picture|full|relative|absolute)?(paths?|urls?|uri|location)"),
-    re.compile(r"(image|img|photo|picture)?(files?|filenames?)"),
-    re.compile(r"(image|img|photo|picture)(s|name)?"),
-)
-_LABEL_HEADERS = (
-    re.compile(r"labels?"),
-    re.compile(r"(true|class)labels?|label(name)?|class(es|name)?|truth|groundtruth"),
-    re.compile(r"categor(y|ies)(name)?|target|tag|(label|class|category)(id|index)"),
-)
+_SUFFIXES = (".txt", ".lst", ".list", ".csv", ".tsv", *archives.PARQUET)
 _FILE_NAME = re.compile(r".*\.[a-z][a-z0-9]{1,4}|\w+://.+", re.I | re.S)
 _SEPARATORS = "\t;,|"
 _TOP = 50  # lines in which the header or the first path is looked for
@@ -53,22 +44,28 @@ def read_paths(url: str) -> list[str]:
     return list(dict.fromkeys(escape(_locate(url, cell)) for line in lines if (cell := _cell(line, column))))
 
 
-def read_labels(url: str) -> dict[str, str]:
-    """Each image's label by its `path`. An image with an empty label has none."""
+def read_labels(url: str, *, is_source: bool = False) -> dict[str, str]:
+    """Each image's label by its `path`. An image with an empty label has none.
+
+    Where the file is the run's first source, its order numbers the URLs that differ only in a secret, as in the run.
+    """
     url = absolute(url)
     header, lines = _read(url, labelled=True)
     paths = _path_column(url, header, lines)
     column = _label_column(url, header, lines, paths)
     labels: dict[str, tuple[str, int]] = {}
+    names = PublicNames()
     for line in lines:
-        if (cell := _cell(line, paths)) and (
-            label := unicodedata.normalize("NFC", " ".join(_cell(line, column).split()))
-        ):
-            path = shown(_locate(url, cell))
+        if not (cell := _cell(line, paths)):
+            continue
+        location = _locate(url, cell)
+        path = escape(names(location)) if is_source else shown(location)
+        if label := unicodedata.normalize("NFC", " ".join(_cell(line, column).split())):
             earlier, number = labels.setdefault(path, (label, line.number))
             if earlier != label:
                 cause = f"line {number} labels {path} {earlier!r}, and line {line.number} labels it {label!r}"
-                raise _refusal(url, cause, "Keep one of the two")
+                by_path = ", or name each as the table's `path` does" if path != escape(location) else ""
+                raise _refusal(url, cause, f"Keep one of the two{by_path}")
     if not labels:
         raise _refusal(url, "it holds no labels", "Give it a `path` and a `label` column")
     return {path: label for path, (label, _) in labels.items()}
@@ -91,8 +88,8 @@ def _read(url: str, *, labelled: bool) -> tuple[_Line | None, list[_Line]]:
         data = patiently(fs.cat_file, path)
     except OSError as error:
         raise _refusal(url, describe(error), "Check the path and its permissions") from None
-    if has_suffix(url, _PARQUET):
-        return _read_parquet(url, data)
+    if archives.is_parquet(url):
+        return _read_parquet(url, data, labelled)
     from bs4.dammit import UnicodeDammit
 
     text = UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
@@ -102,7 +99,7 @@ def _read(url: str, *, labelled: bool) -> tuple[_Line | None, list[_Line]]:
     lines = [line for line in _split(url, text, separator) if any(line.cells) and not _is_comment(url, line)]
     start = next((at for at, line in enumerate(lines[:_TOP]) if _names_a_file(url, line)), None)
     above = lines[: _TOP if start is None else start]
-    header = next((line for line in reversed(above) if _named(line, _PATH_HEADERS + _LABEL_HEADERS)), None)
+    header = next((line for line in reversed(above) if named(line.cells, PATH_HEADERS + LABEL_HEADERS)), None)
     if header and len(header.cells) == 1 and _exists(url, name := header.cells[0]):
         inside = _locate(url, name) + "/"
         if not any(_locate(url, line.cells[0]).startswith(inside) for line in lines[:_TOP]):
@@ -114,14 +111,18 @@ def _read(url: str, *, labelled: bool) -> tuple[_Line | None, list[_Line]]:
     return None, [line for at, line in enumerate(lines) if at >= (start or 0) or _is_bare_path(line)]
 
 
-def _read_parquet(url: str, data: bytes) -> tuple[_Line, list[_Line]]:
-    import pyarrow as pa
-    import pyarrow.parquet as pq
-
+def _read_parquet(url: str, data: bytes, labelled: bool) -> tuple[_Line, list[_Line]]:
     try:
         file = pq.ParquetFile(pa.BufferReader(data))
+        if not labelled and parquet.embeds_files(file):
+            raise _refusal(url, "it holds its images, and its server does not send parts of a file", "Download it")
         names = [f.name for f in file.schema_arrow if not pa.types.is_nested(f.type) and "binary" not in str(f.type)]
-        columns = [column.cast(pa.string()).fill_null("").to_pylist() for column in file.read(names).columns]
+        # A Hugging Face image column without its bytes names the files.
+        structs = [field for field in file.schema_arrow if pa.types.is_struct(field.type)]
+        names += [f"{field.name}.path" for field in structs if {"bytes", "path"} <= {part.name for part in field.type}]
+        table = file.read(names).flatten()
+        names = [name.removesuffix(".path") for name in table.column_names]
+        columns = [column.cast(pa.string()).fill_null("").to_pylist() for column in table.columns]
     except (pa.ArrowException, OSError) as error:
         raise _refusal(url, f"it is not a whole Parquet file ({error})", "Save it again") from None
     return _Line(0, names), [_Line(number, list(cells)) for number, cells in enumerate(zip(*columns, strict=True), 1)]
@@ -153,7 +154,7 @@ def _separator(url: str, text: str, labelled: bool) -> str:
         lines = [_Line(0, [cell.strip().strip('"') for cell in row]) for row in rows]
         width = Counter(len(line.cells) for line in lines).most_common(1)[0][1] if lines else 0
         return (
-            any(len(line.cells) > 1 and _named(line, _PATH_HEADERS) for line in lines),
+            any(len(line.cells) > 1 and named(line.cells, PATH_HEADERS) for line in lines),
             sum(any(_exists(url, cell) for cell in line.cells) for line in lines),
             width
             + sum(any(_FILE_NAME.fullmatch(cell) for cell in line.cells) for line in lines)
@@ -187,14 +188,7 @@ def _is_file_name(url: str, cell: str) -> bool:
 
 def _names_a_file(url: str, line: _Line) -> bool:
     # A header may say "images" beside a folder of that name.
-    return not _named(line, _PATH_HEADERS) and any(_is_file_name(url, cell) for cell in line.cells)
-
-
-def _named(header: _Line, patterns: tuple[re.Pattern[str], ...]) -> list[int]:
-    """The columns that the best fitting pattern names."""
-    names = [re.sub(r"[\s_#-]", "", cell).lower() for cell in header.cells]
-    columns = ([at for at, name in enumerate(names) if pattern.fullmatch(name)] for pattern in patterns)
-    return next(filter(None, columns), [])
+    return not named(line.cells, PATH_HEADERS) and any(_is_file_name(url, cell) for cell in line.cells)
 
 
 def _only(url: str, columns: list[int], line: _Line, what: str) -> int:
@@ -213,7 +207,7 @@ def _filled(lines: list[_Line]) -> list[int]:
 def _path_column(url: str, header: _Line | None, lines: list[_Line]) -> int:
     if not lines:
         raise _refusal(url, "it names no files", "Write one path on each line")
-    columns = _named(header, _PATH_HEADERS) if header else []
+    columns = named(header.cells, PATH_HEADERS) if header else []
     if not columns:
         top = lines[:_TOP]
         columns = _filled(top)
@@ -234,7 +228,7 @@ def _label_column(url: str, header: _Line | None, lines: list[_Line], paths: int
         if long := next((line for line in lines if any(line.cells[max(width, len(header.cells)) :])), None):
             cause = f"line {long.number} has more cells than the header"
             raise _refusal(url, cause, "Put quotes around a name or label that holds the separator")
-    columns = (header and _named(header, _LABEL_HEADERS)) or [at for at in _filled(lines) if at != paths]
+    columns = (header and named(header.cells, LABEL_HEADERS)) or [at for at in _filled(lines) if at != paths]
     return _only(url, columns, header or max(lines, key=lambda line: len(line.cells)), "label")
 
 

@@ -26,7 +26,8 @@ def read_manifest(folder: Folder) -> pd.DataFrame | None:
         raise LostManifest(
             f"The list of files in {folder} is missing or damaged. `distcat run -o {folder}` rebuilds it."
         )
-    return pd.read_parquet(io.BytesIO(data))
+    manifest = pd.read_parquet(io.BytesIO(data))
+    return manifest if "label" in manifest else manifest.assign(modified=0, label="")  # Format 1 has neither.
 
 
 class LostManifest(DistcatError):

@@ -7,14 +7,18 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, TYPE_CHECKING, Any
 
 from distcat.errors import UsageError
 from distcat.storage import archives
-from distcat.storage.archives import LARGE_BYTES, MAX_BYTES, is_sequential
+from distcat.storage.archives import LARGE_BYTES, MAX_BYTES, PARQUET_PACKING, is_sequential
+from distcat.storage.exclusions import LEFT_OUT
 from distcat.storage.retries import describe, patiently
 from distcat.storage.urls import absolute, escape, filesystem, is_web, scheme, unescape
 from distcat.storage.walking import shown
+
+if TYPE_CHECKING:
+    from distcat.storage.parquet import Cursor
 
 __all__ = ["MAX_BYTES", "Unreadable", "can_read", "is_sequential", "read_files", "read_url", "to_address"]
 
@@ -34,6 +38,10 @@ class Unreadable:
     reason: str
     passing: bool  # whether another day may succeed
 
+    @property
+    def left_out(self) -> bool:
+        return self.reason.startswith(LEFT_OUT)
+
 
 _CHANGED = Unreadable("changed since it was listed", passing=True)
 _TOO_LARGE = Unreadable(archives.TOO_LARGE, passing=False)
@@ -42,7 +50,7 @@ _TOO_LARGE = Unreadable(archives.TOO_LARGE, passing=False)
 def read_files(files: list[Row], wanted: Callable[[bytes], bool]) -> Iterator[bytes | Unreadable]:
     """Each row's content, in order. Of a large file that is not `wanted` by its first bytes, only those.
 
-    Rows in the listing's order cost one pass over a compressed tar.
+    Rows in the listing's order cost one pass over a compressed tar or a Parquet file.
     """
     ahead: deque[tuple[Future[list[bytes | Unreadable]], int]] = deque()
     reader = _Reader(wanted)
@@ -53,7 +61,8 @@ def read_files(files: list[Row], wanted: Callable[[bytes], bool]) -> Iterator[by
             weight = sum(row["size"] if row["size"] >= 0 else _JOINED_BYTES for row in group)
             while ahead and (len(ahead) >= _AHEAD_REQUESTS or weight + sum(held for _, held in ahead) > _AHEAD_BYTES):
                 yield from ahead.popleft()[0].result()
-            executor = in_turn if group[0]["packing"] in archives.STREAMS else pool
+            packing = group[0]["packing"]
+            executor = in_turn if packing in archives.STREAMS or packing.startswith(PARQUET_PACKING) else pool
             ahead.append((executor.submit(reader.read, group), weight))
         while ahead:
             yield from ahead.popleft()[0].result()
@@ -88,16 +97,17 @@ def _follows(group: list[Row], row: Row) -> bool:
 
 
 class _Reader:
-    """Reads groups of rows, and keeps its place in the compressed tar that it read last."""
+    """Reads groups of rows, and keeps its place in the compressed tar or Parquet file that it read last."""
 
     def __init__(self, wanted: Callable[[bytes], bool]):
         self._wanted = wanted
         self._open = ExitStack()
         self._stream: tuple[str, IO[bytes]] | None = None
+        self._cursor: tuple[tuple[str, str], Cursor] | None = None
         self._last = (0, b"")  # the latest bytes of the stream and their offset, which hard links ask for again
 
     def close(self) -> None:
-        self._stream, self._last = None, (0, b"")
+        self._stream, self._cursor, self._last = None, None, (0, b"")
         self._open.close()
 
     def read(self, group: list[Row]) -> list[bytes | Unreadable]:
@@ -106,6 +116,8 @@ class _Reader:
             return [Unreadable(first["problem"], passing=False)]
         location = unescape(first["address"])
         try:
+            if first["packing"].startswith(PARQUET_PACKING):
+                return patiently(self._cells, location, group)
             if first["container"]:
                 return patiently(self._members, location, group)
             return [patiently(self._remote, location, first) if scheme(location) else self._local(location, first)]
@@ -149,6 +161,20 @@ class _Reader:
                 return [head]
         stored = fetch(max(row["offset"] + row["span"] for row in group) - start)
         return [_unpack(stored[row["offset"] - start : row["offset"] - start + row["span"]], row) for row in group]
+
+    def _cells(self, location: str, group: list[Row]) -> list[bytes | Unreadable]:
+        from distcat.storage import parquet  # Here, so that workers with no such file never load Arrow.
+
+        column = group[0]["packing"].removeprefix(PARQUET_PACKING)
+        try:
+            if self._cursor is None or self._cursor[0] != (location, column):
+                self.close()
+                file = self._open.enter_context(parquet.opened(location))
+                self._cursor = (location, column), parquet.Cursor(file, column)
+            return [_unpack(self._cursor[1].read(row["offset"], row["span"]), row) for row in group]
+        except BaseException:
+            self.close()
+            raise
 
     def _from_stream(self, location: str, packing: str, start: int, length: int) -> bytes:
         try:
@@ -214,7 +240,7 @@ def read_url(url: str) -> bytes:
     try:
         member = archives.split_member(location)
         data = _read_member(absolute(member[0]), member[1]) if member else patiently(_read_whole, location)
-    except OSError as error:
+    except (OSError, archives.DamagedArchive) as error:
         data = Unreadable(describe(error), passing=True)
     if isinstance(data, Unreadable):
         raise UsageError(f"Cannot read {shown(location)}: {data.reason}. Give the path or URL of an image.")
@@ -222,9 +248,15 @@ def read_url(url: str) -> bytes:
 
 
 def _read_member(container: str, name: str) -> bytes | Unreadable:
+    if archives.is_parquet(container):
+        from distcat.storage import parquet
+
+        return patiently(parquet.read_member, container, name) or Unreadable(
+            "the file has no such image", passing=False
+        )
     members, problem = patiently(archives.index, container)
     for member in members:
-        if member.name == name:
+        if member.name in (name, archives.as_utf8(name)):
             row = member._asdict() | {"container": container, "address": escape(container)}
             return next(read_files([row], lambda head: True))
     return Unreadable(problem or "the archive has no such member", passing=False)

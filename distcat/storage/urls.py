@@ -13,8 +13,8 @@ if TYPE_CHECKING:
 
 _SCHEME = re.compile(r"([a-z][a-z0-9+.-]+)://", re.I)
 _FILE = re.compile(r"(?:file|local)://(?:localhost(?=/))?", re.I)
-# What follows zip:// or tar:// is a member's name, which holds no secret.
-_START = r"(?<![a-z0-9+])(?!(?:zip|tar|file)://)([a-z][a-z0-9+]{1,20})://"
+# What follows zip://, tar:// or parquet:// is a member's name, which holds no secret.
+_START = r"(?<![a-z0-9+])(?!(?:zip|tar|parquet|file)://)([a-z][a-z0-9+]{1,20})://"
 _URL = re.compile(_START + r"(?:(?!::\w+://|::/)\S)*", re.I)
 _UP_TO_NEXT_URL = re.compile(_START + r"((?:(?![a-z][a-z0-9+]{1,20}://)\S)*)", re.I)
 # Passwords hold "@" and secret keys hold "/", often unquoted; host:port/a@2x.png is neither.
@@ -90,6 +90,33 @@ def _redact_login(url: re.Match[str]) -> str:
 def _redact_query(query: re.Match[str]) -> str:
     kept = [pair for pair in query[1].split("&") if not ("=" in pair and _SIGNING.fullmatch(pair.partition("=")[0]))]
     return "?" + "&".join(kept) if kept else ""
+
+
+class PublicNames:
+    """Redacts URLs, and keeps apart those that differ only in what is redacted: the second gets #2, and so on.
+
+    A digest would tell them apart too, but a weak secret could be found from it, and it would change with a signature.
+    """
+
+    def __init__(self) -> None:
+        self._numbers: dict[str, dict[str, int]] = {}
+
+    def __call__(self, location: str) -> str:
+        public = redact(location) if scheme(location) else location
+        if not (is_web(location) or (scheme(location) and "?" in location)):
+            return public  # A bucket's key is one file, whoever logs in.
+        numbers = self._numbers.setdefault(public, {})
+        hidden = location if is_web(location) else location.partition("?")[2]
+        return _numbered(public, numbers.setdefault(hidden, len(numbers) + 1))
+
+    def numbered(self) -> list[str]:
+        """The names of the URLs that differ from another only in what is redacted."""
+        shared = ((public, numbers) for public, numbers in self._numbers.items() if len(numbers) > 1)
+        return [_numbered(public, number) for public, numbers in shared for number in numbers.values()]
+
+
+def _numbered(public: str, number: int) -> str:
+    return public if number == 1 else f"{public}#{number}"
 
 
 def has_secret(url: str) -> bool:

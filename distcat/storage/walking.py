@@ -1,17 +1,20 @@
 """Finding files in folders and buckets, each file once however it is reached."""
 
-import fnmatch
+import errno
 import os
-import re
 import stat
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass, field
+from datetime import datetime
+from email.utils import parsedate_to_datetime
 from pathlib import Path
 from typing import Any
 
 from distcat.errors import DistcatError
+from distcat.storage.exclusions import below
 from distcat.storage.record import MARKER
 from distcat.storage.retries import describe, patiently
 from distcat.storage.urls import escape, filesystem, is_web, redact, scheme
@@ -19,7 +22,6 @@ from distcat.storage.urls import escape, filesystem, is_web, redact, scheme
 MISSING = "listed but missing"
 BROKEN_LINK = "broken link"
 _MOUNT_OR_FORGET = "Mount its drive or, if it is gone for good, remove the link or line that names it"
-_PATTERN = re.compile(r"[*?]|\[.+\]")
 _WORTH_A_LISTING = 16  # wanted keys in one remote folder
 
 
@@ -31,6 +33,17 @@ def shown(location: str) -> str:
 def remote_stamp(info: Mapping[str, Any]) -> str:
     names = ("ETag", "etag", "generation", "LastModified", "Last-Modified", "last_modified", "mtime", "created")
     return next((str(info[name]).strip('"') for name in names if info.get(name)), "")
+
+
+def remote_date(info: Mapping[str, Any]) -> int:
+    """In seconds, or 0 where the server does not tell. Drivers give a number, a datetime or a text."""
+    names = ("LastModified", "Last-Modified", "last_modified", "mtime", "updated")
+    date = next((info[name] for name in names if info.get(name)), 0)
+    with suppress(ValueError, TypeError):
+        if isinstance(date, str):
+            date = datetime.fromisoformat(date) if date[:4].isdigit() else parsedate_to_datetime(date)
+        return int(date.timestamp() if isinstance(date, datetime) else date)
+    return 0
 
 
 def outside_marked(names: Iterable[str]) -> Callable[[str], bool]:
@@ -56,13 +69,22 @@ class Tally:
 
 
 class Walker:
-    """Calls `emit(location, size, stamp, problem)` for each new file under the locations that it is given."""
+    """Calls `emit(location, size, stamp, problem[, date])` for each new file under the locations that it is given.
 
-    def __init__(self, emit: Callable[[str, int, str, str], None], held_files: Callable[[str], bool], exclude: str):
+    `left_out(path, is_folder)` gives the reason, if there is one, to give an entry a row and look no further.
+    """
+
+    def __init__(
+        self,
+        emit: Callable[..., None],
+        held_files: Callable[[str], bool],
+        run_folder: str,
+        left_out: Callable[[str, bool], str],
+    ):
         self.tally = Tally()
-        self._emit = emit
+        self._emit, self._left_out = emit, left_out
         self._held_files = held_files  # whether the earlier listing has files under a folder
-        self._exclude = shown(exclude).rstrip("/") if scheme(exclude) else exclude and os.path.realpath(exclude)
+        self._run = shown(run_folder).rstrip("/") if scheme(run_folder) else run_folder and os.path.realpath(run_folder)
         self._folders: set[str] = set()  # real paths, every file of which is taken
         self._singles: dict[str, set[str]] = defaultdict(set)  # real folder: names of the files taken one by one
         self._real: dict[str, str] = {}
@@ -105,9 +127,9 @@ class Walker:
         is_link = os.path.islink(path)  # noqa: PTH114 (pathlib would double the time of a long list)
         try:
             status = os.stat(path)  # noqa: PTH116
-        except PermissionError as error:
-            return self._refused(path, error)
-        except (OSError, ValueError):
+        except (OSError, ValueError) as error:
+            if isinstance(error, OSError) and error.errno in (errno.EACCES, errno.EPERM, errno.ENAMETOOLONG):
+                return self._refused(path, error)
             return self._dangling(path, BROKEN_LINK if is_link else MISSING)
         if stat.S_ISDIR(status.st_mode):
             return self._tree(path)
@@ -124,7 +146,7 @@ class Walker:
         if not os.path.isdir(path):  # noqa: PTH112 (Path's raises where the target is out of reach)
             self.tally.pointers += 1
             self._local(path)
-        elif not (_leads_up(*os.path.split(path)) or _is_marked(path)):
+        elif not (leads_up(*os.path.split(path)) or _is_marked(path)):
             before = self.tally.readable
             self._tree(path)
             if self.tally.readable == before and not _holds_files(path) and self._held_files(path):
@@ -137,37 +159,52 @@ class Walker:
             if real in self._folders:
                 self.tally.readable += _holds_files(folder)
                 continue
-            if real == self._exclude or (folder != root and _is_marked(folder)):
+            if real == self._run or (folder != root and _is_marked(folder)):
                 continue
             try:
-                below = self._scan(folder, real)
+                subfolders = self._scan(folder, real)
             except OSError as error:
-                if not isinstance(error, PermissionError):
+                if not self.tally.readable and folder == root and not isinstance(error, PermissionError):
                     raise unlistable(folder, describe(error)) from None
                 self._refused(folder, error)
                 continue
             self._folders.add(real)
-            pending += [(f"{folder.rstrip('/')}/{name}", f"{real.rstrip('/')}/{name}") for name in below]
+            pending += [(f"{folder.rstrip('/')}/{name}", f"{real.rstrip('/')}/{name}") for name in subfolders]
 
     def _scan(self, folder: str, real: str) -> list[str]:
         """Take a folder's files, put its links aside, and return the names of its subfolders."""
-        below, links, taken, prefix = [], [], self._singles.get(real, ()), folder.rstrip("/") + "/"
+        subfolders, links, taken, prefix = [], [], self._singles.get(real, ()), folder.rstrip("/") + "/"
         with os.scandir(folder) as entries:
             for entry in entries:
-                if entry.is_symlink():
-                    links.append(prefix + entry.name)
-                elif entry.is_dir():
-                    below.append(entry.name)
-                elif entry.name != MARKER:
-                    try:
-                        status = entry.stat()
-                    except FileNotFoundError:  # deleted this moment
-                        continue
-                    self.tally.readable += 1
-                    if entry.name not in taken:
-                        self._file(prefix + entry.name, status)
+                path = prefix + entry.name
+                if entry.name == MARKER:
+                    continue
+                is_folder = leads_to_folder(entry)
+                if reason := self._left_out(escape(path), is_folder):
+                    # It shows that the drive is mounted, unless it is an empty folder.
+                    self.tally.readable = self.tally.readable or int(not is_folder or _holds_files(path))
+                    self._emit(path, 0, "", reason)
+                elif entry.is_symlink():
+                    links.append(path)
+                elif is_folder:
+                    subfolders.append(entry.name)
+                else:
+                    self._entry(path, entry, is_new=entry.name not in taken)
         self._links += sorted(links)
-        return sorted(below, reverse=True)
+        return sorted(subfolders, reverse=True)
+
+    def _entry(self, path: str, entry: os.DirEntry[str], *, is_new: bool) -> None:
+        try:
+            status = entry.stat()
+        except FileNotFoundError:  # deleted this moment
+            return
+        except OSError as error:
+            if error.errno != errno.ENAMETOOLONG:  # Any other tells of the folder or its drive.
+                raise
+            return self._refused(path, error)
+        self.tally.readable += 1
+        if is_new:
+            self._file(path, status)
 
     def _remote(self, url: str, info: dict[str, Any] | OSError) -> None:
         if isinstance(info, FileNotFoundError):
@@ -177,19 +214,25 @@ class Walker:
             self._refused(url, info)
         elif info["type"] != "directory":
             self.tally.readable += 1
-            self._emit(url, -1 if info.get("size") is None else info["size"], remote_stamp(info), "")
+            self._emit(url, -1 if info.get("size") is None else info["size"], remote_stamp(info), "", remote_date(info))
         else:
             found, prefix = list(_files_below(url)), url.rstrip("/") + "/"
-            is_wanted, public = outside_marked(name for name, _, _ in found), shown(prefix)
-            for name, size, stamp in found:
+            is_wanted, public = outside_marked(name for name, *_ in found), shown(prefix)
+            left_out, reported = below(public, self._left_out), set()
+            for name, size, stamp, date in found:
                 is_placeholder = not name or name.endswith("/")
-                if not is_placeholder and is_wanted(name) and not (public + name).startswith(self._exclude + "/"):
-                    self.tally.readable += 1
-                    self._emit(prefix + name, size, stamp, "")
+                if is_placeholder or not is_wanted(name) or (public + name).startswith(self._run + "/"):
+                    continue
+                self.tally.readable += 1
+                if not (part := left_out(public + name, False)):
+                    self._emit(prefix + name, size, stamp, "", date)
+                elif part not in reported:
+                    reported.add(part)
+                    self._emit(prefix + part[0][len(public) :], 0, "", part[1])
 
 
-def _files_below(url: str) -> Iterator[tuple[str, int, str]]:
-    """The relative name, size and stamp of everything under a remote folder."""
+def _files_below(url: str) -> Iterator[tuple[str, int, str, int]]:
+    """The relative name, size, stamp and date of everything under a remote folder."""
     fs, root = filesystem(url)
     root = root.rstrip("/")
     if scheme(url) in ("s3", "s3a"):
@@ -198,14 +241,19 @@ def _files_below(url: str) -> Iterator[tuple[str, int, str]]:
         request = {"Bucket": bucket, "Prefix": prefix, **fs.req_kw}
         while True:
             page = patiently(fs.call_s3, "list_objects_v2", **request)
-            yield from ((key["Key"][len(prefix) :], key["Size"], remote_stamp(key)) for key in page.get("Contents", ()))
+            for key in page.get("Contents", ()):
+                yield key["Key"][len(prefix) :], key["Size"], remote_stamp(key), remote_date(key)
             if not page.get("IsTruncated"):
                 return
             request["ContinuationToken"] = page["NextContinuationToken"]
     # Drivers that walk folder by folder would pass over one that they cannot list.
     options = {} if scheme(url) in ("gs", "gcs", "az", "abfs", "abfss") else {"on_error": "raise"}
     for key, entry in patiently(fs.find, root, detail=True, **options).items():
-        yield key[len(root) + 1 :], entry["size"], remote_stamp(entry)
+        yield key[len(root) + 1 :], entry["size"], remote_stamp(entry), remote_date(entry)
+
+
+def leads_to_folder(entry: os.DirEntry[str]) -> bool:
+    return os.path.isdir(entry) if entry.is_symlink() else entry.is_dir()  # noqa: PTH112
 
 
 def _is_marked(folder: str) -> bool:
@@ -224,7 +272,7 @@ def _info(url: str) -> dict[str, Any] | OSError:
         return error
 
 
-def _children(folder: str) -> dict[str, dict[str, Any]]:
+def children(folder: str) -> dict[str, dict[str, Any]]:
     """A remote folder's entries by name."""
     fs, path = filesystem(folder)
     entries = patiently(fs.ls, path, detail=True)
@@ -239,10 +287,10 @@ def _infos(urls: list[str]) -> Iterator[dict[str, Any] | OSError]:
 
     def list_wanted(folder: str) -> dict[str, Any]:
         try:
-            children = _children(folder)
+            entries = children(folder)
         except (FileNotFoundError, PermissionError):  # Keys may allow reading and not listing.
             return {}
-        return {url: children[name] for url in by_folder[folder] if (name := url.rpartition("/")[2]) in children}
+        return {url: entries[name] for url in by_folder[folder] if (name := url.rpartition("/")[2]) in entries}
 
     crowded = [folder for folder, wanted in by_folder.items() if len(wanted) >= _WORTH_A_LISTING and not is_web(folder)]
     with ThreadPoolExecutor(16) as pool:
@@ -263,62 +311,6 @@ def kind_of(location: str) -> str:
         return ""
 
 
-def is_pattern(location: str) -> bool:
-    return not is_web(location) and bool(_PATTERN.search(location))
-
-
-def expand(pattern: str, exclude: str, held_files: Callable[[str], bool]) -> list[str]:
-    """The files and folders that match. A part that names something as it stands is no pattern."""
-    parts = pattern.rstrip("/").split("/")
-    first = next(at for at, part in enumerate(parts) if _PATTERN.search(part))
-    if scheme(pattern):
-        first = max(first, 3)  # never the bucket's name
-    base = "/".join(parts[:first])
-    matches: list[str] = []
-    visited: set[tuple[str, int]] = set()
-    pending = deque([(base, first, False)])
-    while pending:
-        folder, at, by_wildcard = pending.popleft()
-        real = shown(folder) if scheme(folder) else os.path.realpath(folder + "/")
-        if (real, at) in visited or shown(folder) == shown(exclude).rstrip("/") != "":
-            continue
-        visited.add((real, at))
-        try:
-            is_folder = _entries(folder)
-        except PermissionError as error:
-            if not by_wildcard or held_files(folder):
-                raise unlistable(folder, describe(error)) from None
-            matches.append(folder)  # for the walker to give it its row
-            continue
-        if by_wildcard and MARKER in is_folder:
-            continue
-        if at == len(parts):
-            matches.append(folder)
-        elif parts[at] == "**":
-            pending.appendleft((folder, at + 1, by_wildcard))
-            below = [name for name in sorted(is_folder) if is_folder[name] and at + 1 < len(parts)]
-            pending += [(f"{folder}/{name}", at, True) for name in below if not _leads_up(folder, name)]
-        else:
-            names = [parts[at]] if parts[at] in is_folder else sorted(fnmatch.filter(is_folder, parts[at]))
-            for name in names:
-                if is_folder[name] and not _leads_up(folder, name):
-                    pending.append((f"{folder}/{name}", at + 1, name != parts[at]))
-                elif not is_folder[name] and at + 1 == len(parts) and name != MARKER:
-                    matches.append(f"{folder}/{name}")
-    return matches
-
-
-def _leads_up(folder: str, name: str) -> bool:
+def leads_up(folder: str, name: str) -> bool:
     """Whether an entry is a link to its own folder or one above: a loop, which would also leave the source."""
     return not scheme(folder) and Path(folder + "/").resolve().is_relative_to(Path(f"{folder}/{name}").resolve())
-
-
-def _entries(folder: str) -> dict[str, bool]:
-    """Whether each entry of a folder is a folder."""
-    try:
-        if scheme(folder):
-            return {name: entry["type"] == "directory" for name, entry in _children(folder).items()}
-        with os.scandir(folder + "/") as entries:
-            return {entry.name: os.path.isdir(entry) if entry.is_symlink() else entry.is_dir() for entry in entries}  # noqa: PTH112
-    except (FileNotFoundError, NotADirectoryError):
-        return {}

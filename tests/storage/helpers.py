@@ -2,6 +2,11 @@ import io
 import tarfile
 import zipfile
 
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from distcat.features.decoding import looks_like_image
+from distcat.storage.exclusions import Exclusions
 from distcat.storage.reading import read_files
 from distcat.storage.sources import list_sources
 
@@ -10,9 +15,15 @@ def here(function, items):
     return [function(item) for item in items]
 
 
-def listing(*sources, known=None, exclude="/nowhere", spread=here):
-    known = None if known is None else known.drop(columns="address")
-    return list_sources([str(source) for source in sources], spread=spread, known=known, exclude=str(exclude))
+def listing(*sources, known=None, run_folder="/nowhere", spread=here, exclude=(), include_clutter=False):
+    return list_sources(
+        [str(source) for source in sources],
+        spread=spread,
+        known=None if known is None else known.drop(columns="address"),
+        run_folder=str(run_folder),
+        exclusions=Exclusions(exclude, include_clutter),
+        is_image=looks_like_image,
+    )
 
 
 def contents(table, wanted=lambda head: True):
@@ -38,4 +49,9 @@ def pack(path, members, compression=zipfile.ZIP_DEFLATED):
             entry = tarfile.TarInfo(name)
             entry.size = len(data)
             archive.addfile(entry, io.BytesIO(data))
+    return path
+
+
+def save_parquet(path, columns, group_rows=None, metadata=None):
+    pq.write_table(pa.table(columns, metadata=metadata), path, row_group_size=group_rows)
     return path

@@ -2,6 +2,7 @@ import random
 import struct
 import tarfile
 import zipfile
+import zlib
 
 import fsspec
 import pytest
@@ -73,7 +74,13 @@ def test_hard_links_repeated_names_and_symbolic_links_in_a_tar(tmp_path):
             entry.type, entry.linkname = kind, "a"
             archive.addfile(entry)
     read = {path[6:].partition("::")[0]: data for path, data in contents(listing(tmp_path)).items()}
-    assert read == {"a": b"1", "hard": b"1", "b": b"", "soft": Unreadable(read["soft"].reason, passing=False)}
+    assert read == {
+        "a": b"1",
+        "hard": b"1",
+        "b#1": b"2",
+        "b": b"",
+        "soft": Unreadable(read["soft"].reason, passing=False),
+    }
 
 
 @pytest.mark.parametrize("length", [1536, 1600, 2100])
@@ -106,3 +113,34 @@ def test_a_zip_bomb_is_refused_whether_or_not_it_tells_its_size(tmp_path):
         (result,) = contents(listing(tmp_path)).values()
         assert reason in result.reason
     assert len(archives.unpack(bytes(data), "zip.deflate", 100)) == 100
+
+
+@pytest.mark.parametrize(
+    ("stored", "unicode_field", "name"),
+    [
+        ("猫é.jpg".encode(), False, "猫é.jpg"),
+        ("é.jpg".encode("cp437"), False, "é.jpg"),
+        ("猫.jpg".encode("sjis"), True, "猫.jpg"),
+    ],
+)
+def test_zip_names_without_the_utf8_flag(tmp_path, stored, unicode_field, name):
+    entry = zipfile.ZipInfo("x" * len(stored))
+    if unicode_field:
+        entry.extra = struct.pack("<HHBI", 0x7075, 5 + len(name.encode()), 1, zlib.crc32(stored)) + name.encode()
+    path = pack(tmp_path / "a.zip", {entry: b"1"})
+    path.write_bytes(path.read_bytes().replace(entry.filename.encode(), stored))
+    assert contents(listing(path)) == {f"zip://{name}::file://{path}": b"1"}
+    assert read_url(f"zip://{name}::{path}") == b"1"
+
+
+@pytest.mark.filterwarnings("ignore:Duplicate name")
+@given(st.lists(st.sampled_from(["a.jpg", "a#1.jpg", "a#2.jpg", "d.x/a", "d.x/a#1", ".a"]), min_size=1, max_size=8))
+def test_a_name_stored_again_keeps_every_row_and_means_its_last_content(tmp_path, stored):
+    with zipfile.ZipFile(path := tmp_path / "a.zip", "w") as archive:
+        for number, name in enumerate(stored):
+            archive.writestr(name, bytes([number]))
+    read = contents(listing(path))
+    assert list(read.values()) == [bytes([number]) for number in range(len(stored))]
+    assert {member: read_url(member) for member in read} == read
+    for name, number in {name: number for number, name in enumerate(stored)}.items():
+        assert read[f"zip://{name}::file://{path}"] == bytes([number])

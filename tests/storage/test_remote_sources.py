@@ -8,9 +8,9 @@ import pytest
 from distcat.errors import DistcatError, UsageError
 from distcat.storage import retries
 from distcat.storage.reading import can_read, read_url
-from distcat.storage.sources import MARKER
+from distcat.storage.record import MARKER
 from tests.s3_server import KEY, SECRET, free_ports
-from tests.storage.helpers import contents, listing, pack, write
+from tests.storage.helpers import contents, listing, pack, save_parquet, write
 
 
 def upload(s3, files):
@@ -30,7 +30,7 @@ def test_a_bucket_is_listed_like_a_folder(s3, tmp_path):
     plain = {"a [1] é+%20.jpg": b"one", "sub/b.jpg": b"two", "empty": b""}
     packed = {name: pack(tmp_path / name, {"m": b"3", "n": b"4"}).read_bytes() for name in ["a.tar", "a.tgz", "a.zip"]}
     url = upload(s3, plain | packed | {f"export/{MARKER}": b"", "export/c/x.jpg": b"", "run/y.jpg": b""})
-    table = listing(url, f"{url}/sub/", exclude=f"{url}/run")
+    table = listing(url, f"{url}/sub/", run_folder=f"{url}/run")
     read = contents(table)
     assert read == {f"{url}/{name}": data for name, data in plain.items()} | {
         f"{'zip' if name == 'a.zip' else 'tar'}://{member}::{url}/{name}": data
@@ -39,8 +39,8 @@ def test_a_bucket_is_listed_like_a_folder(s3, tmp_path):
     }
     assert {path: read_url(path) for path in read} == read
     assert {can_read(row) for row in table.to_dict("records")} == {""}
-    assert listing(url, known=table, exclude=f"{url}/run", spread=None).equals(table)
-    globbed = listing(f"{url}/**/*.jpg", exclude=f"{url}/run")
+    assert listing(url, known=table, run_folder=f"{url}/run", spread=None).equals(table)
+    globbed = listing(f"{url}/**/*.jpg", run_folder=f"{url}/run")
     assert list(globbed["path"]) == [f"{url}/a [1] é+%20.jpg", f"{url}/sub/b.jpg"]
     assert list(globbed["stamp"]) == list(table["stamp"][table["path"].isin(globbed["path"])])
     s3.fs.rm_file(f"{url}/sub/b.jpg")
@@ -101,3 +101,18 @@ def test_a_web_server_that_is_away_is_waited_for_and_never_taken_for_a_missing_f
     for attempt in (lambda: contents(table), lambda: listing(url)):
         with pytest.raises(DistcatError, match="no good answer"):
             attempt()
+
+
+def test_a_bucket_has_its_clutter_left_out_and_its_shards_and_parquet_files_read(s3, tmp_path):
+    shard = pack(tmp_path / "a.tar", {"1.jpg": b"one", "1.cls": b"7"}).read_bytes()
+    table = save_parquet(tmp_path / "a.parquet", {"image": [b"\xff\xd8\xff1", b"\xff\xd8\xff2"]}, 1).read_bytes()
+    files = {"p/a.jpg": b"a", "p/._a.jpg": b"", "p/@eaDir/a.jpg/1.jpg": b"", "p/@eaDir/2.jpg": b"", "p/raw/b.jpg": b""}
+    url = upload(s3, files | {"s-0.tar": shard, "s-1.tar": shard, "a.parquet": table})
+    for source in f"{url}/p", f"{url}/p/**/*.jpg":
+        found = listing(source, exclude=["raw"])
+        assert list(found["path"]) == [f"{url}/p/{name}" for name in ("._a.jpg", "@eaDir", "a.jpg", "raw")]
+        assert list(found["problem"] == "") == [False, False, True, False]
+        assert found["modified"][2] == int(s3.fs.modified(f"{url}/p/a.jpg").timestamp())
+    found = listing(f"{url}/s-{{0..1}}.tar", f"{url}/a.parquet")
+    assert list(contents(found).values()) == [b"\xff\xd8\xff1", b"\xff\xd8\xff2", b"one", b"one"]
+    assert list(found["label"]) == ["", "", "7", "7"]

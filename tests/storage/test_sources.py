@@ -1,10 +1,11 @@
 import os
 import shutil
+from pathlib import Path
 
 import pytest
 
 from distcat.errors import DistcatError, UsageError
-from distcat.storage.sources import MARKER
+from distcat.storage.record import MARKER
 from tests.storage.helpers import contents, listing, write
 
 
@@ -84,7 +85,7 @@ def test_patterns(tmp_path, pattern, expected):
 @pytest.mark.parametrize("pattern", ["", "*", "**/*.jpg", "**"])
 def test_runs_and_exports_inside_a_source_are_not_scanned(tmp_path, pattern):
     write(tmp_path, "a.jpg", f"export/{MARKER}", "export/cats/b.jpg", "run/c.jpg")
-    assert names(listing(tmp_path / pattern, exclude=tmp_path / "run"), tmp_path) == ["a.jpg"]
+    assert names(listing(tmp_path / pattern, run_folder=tmp_path / "run"), tmp_path) == ["a.jpg"]
 
 
 def test_an_export_can_be_a_source_itself(tmp_path):
@@ -145,3 +146,40 @@ def test_a_file_over_the_limit_is_refused_unread(tmp_path):
     write(tmp_path, "huge.tif")
     os.truncate(tmp_path / "huge.tif", 513 << 20)
     assert problems(listing(tmp_path), tmp_path) == {"huge.tif": "larger than the limit of 512 MiB"}
+
+
+@pytest.mark.parametrize("pattern", ["", "**/*.jpg"])
+def test_a_path_too_long_to_open_gets_a_row_and_the_rest_is_listed(tmp_path, monkeypatch, pattern):
+    write(tmp_path, "a.jpg", "z/b.jpg")
+    monkeypatch.chdir(tmp_path)
+    for _ in range(22):
+        os.mkdir("d" * 200)  # noqa: PTH102
+        write(Path(), "f" * 250 + ".jpg")
+        os.chdir("d" * 200)
+    table = listing(tmp_path / pattern)
+    assert {"a.jpg", "z/b.jpg"} < set(names(table[table["problem"] == ""], tmp_path))
+    refused = problems(table, tmp_path)
+    assert set(refused.values()) == {"cannot be listed (File name too long)"}
+    assert {name[-4:] for name in refused} == {"dddd", ".jpg"}
+    assert listing(tmp_path / pattern, known=table).equals(table)
+
+
+@pytest.mark.parametrize(
+    ("source", "expected"),
+    [
+        ("{08..10}.jpg", ["08.jpg", "09.jpg", "10.jpg"]),
+        ("{train,val}", ["train/a.jpg", "val/b.jpg"]),
+        ("{train,val}/*.jpg", ["train/a.jpg", "val/b.jpg"]),
+        ("{x,y}", ["{x,y}/c.jpg"]),
+        ("{x,y}/*.jpg", ["{x,y}/c.jpg"]),
+    ],
+)
+def test_braces(tmp_path, source, expected):
+    write(tmp_path, "08.jpg", "09.jpg", "10.jpg", "11.jpg", "train/a.jpg", "val/b.jpg", "{x,y}/c.jpg")
+    assert names(listing(tmp_path / source), tmp_path) == expected
+
+
+@pytest.mark.parametrize("braces", ["{0..999999999999}", "{0..999}{0..999}", "{a,b}" * 40])
+def test_braces_past_the_limit_are_refused(tmp_path, braces):
+    with pytest.raises(UsageError, match="more than 100,000 names"):
+        listing(tmp_path / f"shard-{braces}.tar")
