@@ -118,7 +118,7 @@ def _listing(job: Job, request: Request) -> pd.DataFrame:
     stored = read_record(request.folder)
     is_addition = stored is not None and not set(request.record.added) <= set(stored.added)
     try:
-        return list_files(job, request.sources, new_images=is_addition)
+        return list_files(job, request.sources, request.exclusions, new_images=is_addition)
     except SourceGone as error:
         if stored and error.source in stored.sources + stored.added:
             raise UsageError(f"{error} The run has it as a source. {REPLACING}") from None

@@ -73,7 +73,7 @@ def dry_run(request: Request, cluster: Cluster, progress: Progress, started: flo
     """Writes nothing to the run. `started` is when the caller began, by `time.monotonic`."""
     job = Job(Store(request.folder), request.settings, cluster, progress)
     with progress.stage("scan"):
-        listing = list_files(job, request.sources)
+        listing = list_files(job, request.sources, request.exclusions)
         check_cut(job.settings, len(listing), "files")
     with progress.stage("sample"):
         cluster.require(Needs(files=probes(listing)))

@@ -77,6 +77,8 @@ class Extraction:
         yield batch
 
     def _one(self, file: dict[str, Any], data: bytes | Unreadable) -> Decoded:
+        if isinstance(data, Unreadable) and data.left_out:
+            return Fact(file["row"], status="skipped", reason=data.reason), None
         fact = Fact(file["row"])
         named_as_image = PurePosixPath(file["path"]).suffix.lower() in IMAGE_SUFFIXES
         if isinstance(data, Unreadable):

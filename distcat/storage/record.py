@@ -21,6 +21,8 @@ class Record:
     settings: dict[str, Any]
     added: list[str] = field(default_factory=list)  # Sources that came by `distcat add`.
     redacted: list[str] = field(default_factory=list)  # Sources whose URL was given with a secret, since taken out.
+    exclude: list[str] = field(default_factory=list)
+    include_clutter: bool | None = None  # None in a run of format 1, which keeps the clutter that it has.
     adding: bool = False  # An `add` has begun and not ended.
     versions: dict[str, str] = field(default_factory=dict)
     seconds: dict[str, float] = field(default_factory=dict)
