@@ -37,6 +37,6 @@ def test_the_guide_works_from_top_to_bottom(client, tmp_path, monkeypatch):
     table = pd.read_csv("sorted/categories.csv").set_index("path")
     assert table["name"][f"{tmp_path}/demo/photos/cat/00 (copy).jpg"] == "cats"
     assert len(list(tmp_path.glob("by-category/*/*"))) == (table["status"] == "ok").sum()
-    assert list(tmp_path.glob("by-category/*/launch~*.jpg"))
+    assert list(tmp_path.glob("by-category/*/launch.jpg"))
     assert list(tmp_path.glob("dataset/val/cats/*.jpg"))
     assert list(tmp_path.glob("from-python/the largest/*.jpg"))
