@@ -79,6 +79,8 @@ class Extraction:
         yield batch
 
     def _one(self, file: dict[str, Any], data: bytes | Unreadable) -> Decoded:
+        if isinstance(data, Unreadable) and data.left_out:
+            return Fact(file["row"], status="skipped", reason=data.reason), None
         fact = Fact(file["row"])
         suffix = PurePosixPath(file["path"]).suffix.lower()
         if isinstance(data, Unreadable):
