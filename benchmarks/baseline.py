@@ -16,14 +16,14 @@ MODEL = "facebook/dinov2-small"
 BATCH = 8  # larger batches fall out of the CPU's cache
 
 
-def load(path: Path) -> np.ndarray:
-    """The model's standard preprocessing: shorter side 256, centre crop 224, ImageNet's mean and deviation."""
+def crop(path: Path) -> np.ndarray:
+    """The model's standard preprocessing: shorter side 256, centre crop 224."""
     with Image.open(path) as image:
         image.draft("RGB", (256, 256))
         width, height = (int(256 * side / min(image.size)) for side in image.size)
         resized = image.convert("RGB").resize((width, height), Image.Resampling.BICUBIC)
     left, top = (width - 224) // 2, (height - 224) // 2
-    return normalise(np.asarray(resized)[top : top + 224, left : left + 224])
+    return np.asarray(resized)[top : top + 224, left : left + 224].copy()
 
 
 def normalise(pixels: np.ndarray) -> np.ndarray:
@@ -44,7 +44,7 @@ def class_tokens(paths: list[Path]) -> np.ndarray:
 
     @torch.inference_mode()
     def embed(batch: list[Path]) -> np.ndarray:
-        tokens = model(pixel_values=torch.from_numpy(np.stack([load(path) for path in batch]))).pooler_output
+        tokens = model(pixel_values=torch.from_numpy(np.stack([normalise(crop(path)) for path in batch]))).pooler_output
         return torch.nn.functional.normalize(tokens).numpy()
 
     batches = [paths[start : start + BATCH] for start in range(0, len(paths), BATCH)]
@@ -54,13 +54,27 @@ def class_tokens(paths: list[Path]) -> np.ndarray:
     return tokens
 
 
-def categorise(vectors: np.ndarray, k: int | None) -> np.ndarray:
-    """HDBSCAN's noise is category -1."""
-    from sklearn.cluster import HDBSCAN, AgglomerativeClustering
+def reduced(vectors: np.ndarray, seed: int | None = None) -> np.ndarray:
+    """A seed confines UMAP to one core."""
     from umap import UMAP
 
-    points = UMAP(n_neighbors=30, n_components=50, metric="cosine", min_dist=0).fit_transform(vectors)
-    return (AgglomerativeClustering(k) if k else HDBSCAN(min_cluster_size=15, copy=True)).fit_predict(points)
+    return UMAP(n_neighbors=30, n_components=50, metric="cosine", min_dist=0, random_state=seed).fit_transform(vectors)
+
+
+def categorise(points: np.ndarray, k: int | None) -> np.ndarray:
+    from sklearn.cluster import HDBSCAN, AgglomerativeClustering
+
+    if k:
+        return AgglomerativeClustering(k).fit_predict(points)
+    return without_noise(points, HDBSCAN(min_cluster_size=10, copy=True).fit_predict(points))
+
+
+def without_noise(points: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """An image that was left as noise joins its nearest member."""
+    from sklearn.metrics import pairwise_distances_argmin
+
+    members = np.flatnonzero(labels >= 0)
+    return labels[members[pairwise_distances_argmin(points, points[members])]] if len(members) else labels + 1
 
 
 def main() -> None:
@@ -70,7 +84,7 @@ def main() -> None:
     parser.add_argument("-k", type=int)
     arguments = parser.parse_args()
     paths = sorted(path for path in arguments.images.absolute().rglob("*") if path.is_file())
-    categories = categorise(class_tokens(paths), arguments.k)
+    categories = categorise(reduced(class_tokens(paths)), arguments.k)
     with arguments.output.open("w", newline="") as file:
         csv.writer(file).writerows([("path", "category"), *zip(paths, categories, strict=True)])
 

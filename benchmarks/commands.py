@@ -62,13 +62,17 @@ def evaluated(run: Path, labels: Path) -> dict[str, float]:
 
 def labelled_table(run: Path, labels: Path) -> pd.DataFrame:
     """The run's table with each file's `label`, and whether it is `right` by Hungarian matching."""
+    table = pd.read_parquet(run / "categories.parquet").merge(pd.read_csv(labels, dtype=str), on="path")
+    return table.assign(right=is_right(table["category"], table["label"]))
+
+
+def is_right(categories: pd.Series, labels: pd.Series) -> pd.Series:
     from scipy.optimize import linear_sum_assignment
 
-    table = pd.read_parquet(run / "categories.parquet").merge(pd.read_csv(labels, dtype=str), on="path")
-    counts = pd.crosstab(table["category"], table["label"])
+    counts = pd.crosstab(categories, labels)
     rows, columns = linear_sum_assignment(counts, maximize=True)
     matched = dict(zip(counts.index[rows], counts.columns[columns], strict=True))
-    return table.assign(right=table["category"].map(matched) == table["label"])
+    return categories.map(matched) == labels
 
 
 def stage_seconds(run: Path) -> dict[str, float]:

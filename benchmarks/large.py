@@ -20,22 +20,22 @@ from distcat.methods.hierarchy import build_hierarchy, split
 from distcat.methods.metrics import agreement
 from distcat.results.result import load_result
 from distcat.stages import cells
+from distcat.stages.encode import centred_space
 from distcat.storage.folder import Folder
 from distcat.storage.outputs import Store
 from distcat.storage.record import require_record
-from distcat.storage.rows import take
 
 
 def accuracy_over_seeds(run: Path, labels: Path, seeds: int = 8) -> str:
     """Of the run's graph, cut anew for each seed. One cut varies more than two searches differ."""
     result = load_result(Store(Folder(str(run))), require_record(Folder(str(run))))
     nodes, graph = result.graph.nodes, similarity_matrix(result.graph.matches, result.settings.cut)
-    has_vectors = "vectors" in nodes.features.zarr_arrays
-    vectors = [(np.arange(len(nodes)), take(nodes.columns("vectors"), nodes.rows)["vectors"])] if has_vectors else []
+    space = centred_space(nodes, result.settings)
     files = result.files[result.files["node"] >= 0].merge(pd.read_csv(labels), on="path")
     classes, names = pd.factorize(files["label"])
     with threadpool_limits(1):
-        cuts = [split(build_hierarchy(graph, vectors, seed), graph, len(names), seed) for seed in range(seeds)]
+        trees = (build_hierarchy(graph, space.read(nodes.rows), seed) for seed in range(seeds))
+        cuts = [split(tree, graph, len(names), seed) for seed, tree in enumerate(trees)]
     found = [agreement(classes, cut[files["node"]])["accuracy"] for cut in cuts]
     return f"{np.mean(found):.3f} ({min(found):.3f} to {max(found):.3f})"
 
@@ -44,7 +44,7 @@ def against_exact_search(run: Path, labels: Path) -> None:
     approximate = accuracy_over_seeds(run, labels)
     print(f"recall of the 10 nearest: {recall(run):.3f}", flush=True)
     for output in run.glob("store/outputs/*"):
-        if output.name.partition("-")[0] in ("shortlist", "index", "match", "graph", "hierarchy", "cut"):
+        if output.name.partition("-")[0] in ("shortlist", "index", "match", "graph", "tree", "cut"):
             shutil.rmtree(output)
     with patch.object(cells, "EXACT_IMAGES", 10**9):
         categorize(output=run)

@@ -17,9 +17,9 @@ from transformers import AutoModel
 from benchmarks.baseline import normalise
 from benchmarks.data import labelled_files
 from distcat.features.decoding import decode
-from distcat.features.dinov2 import Dinov2, late_patches, one_thread_session, squash
+from distcat.features.dinov2 import Dinov2, one_thread_session, resize
 from distcat.features.dinov2_model import prepare_model
-from distcat.settings import FeatureSettings
+from distcat.settings import PATCH, FeatureSettings
 
 
 def timed(work: Callable[[], np.ndarray]) -> tuple[float, np.ndarray]:
@@ -62,22 +62,19 @@ def main() -> None:
 
     networks = {"transformers": transformers_tokens}
     for precision in ("float32", "int8"):
-        settings = FeatureSettings(model=arguments.model, side=arguments.side, precision=precision, late_patches=10**6)
+        settings = FeatureSettings(model=arguments.model, side=arguments.side, precision=precision)
         networks[precision] = Dinov2(settings, prepare_model(settings)).tokens
-    thinned = FeatureSettings(model=arguments.model, side=arguments.side)
-    as_run, seconds_as_run = Dinov2(thinned, prepare_model(thinned)).tokens, []
     products = [int8_product(*shape) for shape in ((768, 384, 1536), (768, 1536, 384), (1024, 1024, 1024))]
 
     seconds, cosines, limits = {name: [] for name in networks}, {name: [] for name in networks}, []
     for path, _ in (
         pair for name in ("caltech101", "scenes8", "coil20") for pair in labelled_files(name)[: arguments.images]
     ):
-        square = squash(decode(path.read_bytes(), arguments.side).pixels, arguments.side)
+        square = resize(decode(path.read_bytes(), arguments.side).pixels, *[arguments.side // PATCH] * 2)
         results = {name: timed(partial(network, square)) for name, network in networks.items()}
         for name, (elapsed, tokens) in results.items():
             seconds[name].append(elapsed)
             cosines[name].append((tokens * results["transformers"][1]).sum(axis=1))
-        seconds_as_run.append(timed(partial(as_run, square))[0])
         limits.append(max(product() for product in products))
 
     print(f"{'':13} images/s  class token: mean   least  patches: mean")
@@ -86,11 +83,10 @@ def main() -> None:
         print(
             f"{name:13} {rate:8.1f} {cosine[:, 0].mean():18.4f} {cosine[:, 0].min():7.4f} {cosine[:, 1:].mean():14.4f}"
         )
-    config, counts = reference.config, np.array([len(cosines["int8"][0]), 1 + len(late_patches(thinned))])
+    config, tokens = reference.config, len(cosines["int8"][0])
     weights = sum(weight.numel() for weight in reference.encoder.parameters() if weight.ndim == 2)
-    work = np.mean(counts * (weights + 2 * counts * config.hidden_size * config.num_hidden_layers))
-    rate, limit = work / np.median(seconds_as_run), np.median(limits)
-    print(f"int8 with {counts[1] - 1} late patches: {1 / np.median(seconds_as_run):.1f} images/s")
+    work = tokens * (weights + 2 * tokens * config.hidden_size * config.num_hidden_layers)
+    rate, limit = work / np.median(seconds["int8"]), np.median(limits)
     print(f"{rate / 1e9:.0f} billion multiply-adds a second, {rate / limit:.0%} of the limit of {limit / 1e9:.0f}")
 
 

@@ -260,10 +260,11 @@ def _print_status(run: "distcat.Run") -> None:
         if kinds := result.get("unsupported"):
             print("Skipped as unsupported: " + ", ".join(f"{count:,} {kind}" for kind, count in kinds.items()))
         if result["levels"]:
-            print(
-                "Plausible numbers of categories (--granularity): "
-                + ", ".join(f"{k:,} {name}" for name, k in result["levels"].items())
-            )
+            levels = ", ".join(f"{k:,} {name}" for name, k in result["levels"].items())
+            before = ", before your edits" if result.get("edited") else ""
+            print(f"Plausible numbers of categories{before} (--granularity): {levels}")
+        if result.get("weak"):
+            print("The structure is weak: many images fit their category poorly. Look at the report before you use it.")
         print(f"Table:  {where}/categories.csv\nReport: {where}/report/index.html")
 
 

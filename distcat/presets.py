@@ -21,6 +21,7 @@ _CLASSIC = {
     "features.max_features": 500,
     "codebook.words": 2000,
     "codebook.max_sample": 100_000,
+    "encode.weighting": "l2",
     "match.score": "algorithm1",
     "match.iterations": 100,
     "match.matches": 5,
@@ -30,12 +31,11 @@ _CLASSIC = {
 
 PRESETS: dict[str, dict[str, Any]] = {
     "default": {},
-    "fast": {"features.side": 98, "features.max_features": 48, "features.dimensions": 64},
+    "fast": {"features.side": 126, "features.max_features": 48, "features.dimensions": 64},
     "best": {
         "features.model": "facebook/dinov2-base",
         "features.side": 224,
-        "features.max_features": 96,
-        "features.late_patches": 256,
+        "features.max_features": 128,
         "codebook.words": 2048,
         "match.iterations": 400,
         "match.matches": 3,
@@ -49,7 +49,6 @@ PRESETS: dict[str, dict[str, Any]] = {
         "dedupe.copies": "exact",
         "codebook.method": "som",
         "codebook.words": 10_000,
-        "encode.weighting": "l2",
         "shortlist.size": 100,
         "match.matches": 5,
         "match.inliers": 4,

@@ -26,11 +26,11 @@ class FeatureSettings(Section):
         default="dinov2", description="Learned patch tokens, or classical keypoints"
     )
     side: int = Field(
-        default=154, ge=28, le=2048, description="Pixels: DINOv2's square, or the longer side for keypoints"
+        default=168, ge=28, le=2048, description="Pixels: of a square picture for DINOv2; the longer side for keypoints"
     )
-    max_features: int = Field(default=64, ge=2, le=4096, description="The most patches or keypoints kept for an image")
-    late_patches: int = Field(
-        default=69, ge=1, description="Patches, nearest the centre, that go on through the network's second half"
+    max_features: int = Field(default=96, ge=2, le=4096, description="The most patches or keypoints kept for an image")
+    late_patches: int | None = Field(
+        default=None, ge=1, description="Gives format 1's features, of so many patches nearest the centre"
     )
     model: str = Field(default="facebook/dinov2-small", description="DINOv2 weights: a Hugging Face name or a folder")
     precision: Literal["int8", "float32"] = Field(default="int8", description="DINOv2's arithmetic")
@@ -75,14 +75,14 @@ class CodebookSettings(Section):
 
 
 class EncodeSettings(Section):
-    weighting: Weighting = Field(default="l2", description="How word counts are weighted")
+    weighting: Weighting = Field(default="sbin", description="How word counts are weighted")
     drop_frequent: float = Field(
         default=0.0, ge=0, lt=1, description="Share of the words dropped, the most frequent first"
     )
     drop_rare: float = Field(default=0.0, ge=0, lt=1, description="Share of the words dropped, the rarest first")
     unit_variance: bool = Field(default=False, description="Scale each word's column to unit variance")
     histogram_weight: float = Field(
-        default=0.4, ge=0, le=100, description="The histogram's length beside the network's vector's 1"
+        default=0.5, ge=0, le=100, description="The histogram's length beside the network's vector's 1"
     )
     distance: Distance = Field(default="euclidean", description="How two images' vectors are compared")
 

@@ -8,7 +8,7 @@ import distcat
 from distcat import DistcatError, UsageError
 from distcat.storage import reading
 from distcat.storage.urls import unescape
-from tests.archives import SUBJECTS, VIEWS, snapshot, write_archive
+from tests.archives import SUBJECTS, VIEWS, cli, snapshot, write_archive
 
 
 def rows(run):
@@ -73,6 +73,17 @@ def test_an_archive_of_blanks_is_one_category_with_no_confidence(sort, tmp_path)
         Image.new("RGB", (40, 40), colour).save(tmp_path / f"blanks/{colour}.png")
     table = sort(tmp_path / "blanks", tmp_path / "run", "auto").table()
     assert table[["category", "confidence"]].to_numpy().tolist() == [[0, 0], [0, 0]]
+
+
+def test_the_summary_counts_categories_as_the_table_does(sort, photos, tmp_path):
+    Image.new("RGB", (40, 40), "red").save(photos / "blank.png")
+    run = sort(photos, tmp_path / "run", "auto")
+    levels = run.status()["result"]["levels"]
+    assert run.status()["result"]["categories"] == levels["normal"] == run.table()["category"].nunique()
+    assert sort(None, run.location, None, granularity="finer").table()["category"].nunique() == levels["finer"]
+    assert "before your edits" not in cli("status", run.location).stdout
+    run.edit({"merges": [[0, 1]]})
+    assert "before your edits" in cli("status", run.location).stdout
 
 
 def test_wrong_calls_are_refused_before_any_work(sort, archive, tmp_path):

@@ -1,4 +1,4 @@
-"""DINOv2's patch tokens as local features, and their mean with its class token as the whole-image vector."""
+"""DINOv2's patch tokens as local features, and its class token with their mean as the whole-image vector."""
 
 import os
 from typing import Any
@@ -9,6 +9,9 @@ from PIL import Image
 from distcat.features.record import Features
 from distcat.settings import PATCH, FeatureSettings
 
+PATCH_WEIGHT = 0.4  # The length of the patches' mean beside the class token's 1. Scenes need it, and breeds do not.
+LONGEST = 3  # A very long picture may have this many times the patches of a square one.
+
 
 class Dinov2:
     """Runs a graph from `prepare_model` on the calling thread. Several threads may share one instance."""
@@ -18,29 +21,46 @@ class Dinov2:
         self._settings = settings
         self._width = self._session.get_outputs()[0].shape[-1]
         self._projection = _projection(self._width, settings.dimensions)
-        grid, late = settings.side // PATCH, late_patches(settings)
-        self._positions = ((np.stack([late % grid, late // grid], axis=1) + 0.5) / (grid * 2**0.5)).astype(np.float32)
-        self._centre_weights = np.exp(-4 * _remoteness(grid)[late])
 
     def __call__(self, pixels: np.ndarray) -> Features:
         """Features of (h, w, 3) uint8 RGB pixels, with the patches most like the class token first."""
-        square = squash(pixels, self._settings.side)
-        if _blank(square):
+        columns, rows = self.grid(pixels)
+        resized = resize(pixels, columns, rows)
+        if _blank(resized):
             descriptors = np.zeros((0, self._projection.shape[1]), np.int8)
             return Features(descriptors, np.zeros((0, 2), np.float32), np.zeros(self._width, np.float16))
-        tokens = self.tokens(square)
+        tokens = self.tokens(resized)
         class_token, patches = tokens[0], tokens[1:]
         kept = np.argsort(-patches @ class_token, kind="stable")[: self._settings.max_features]
         projected = patches[kept] @ self._projection
         descriptors = np.round(projected * (127 / np.abs(projected).max(axis=1, keepdims=True))).astype(np.int8)
-        # Mostly the patches' mean, weighted towards the centre: it tells scenes apart better than the class token does.
-        mean = self._centre_weights @ patches
-        vector = mean / np.linalg.norm(mean) + 0.25 * class_token
-        return Features(descriptors, self._positions[kept], (vector / np.linalg.norm(vector)).astype(np.float16))
+        vector = self.pooled(class_token, patches)
+        vector = (vector / np.linalg.norm(vector)).astype(np.float16)
+        return Features(descriptors, self.positions(columns, rows)[kept], vector)
 
-    def tokens(self, square: np.ndarray) -> np.ndarray:
-        """(1 + patches, width) of unit length: the class token, then the late patches row by row."""
-        tokens = self._session.run(None, {"pixels": square})[0][0]
+    def grid(self, pixels: np.ndarray) -> tuple[int, int]:
+        """The columns and rows of patches: about as many as the square of `side` has, in the picture's own shape."""
+        height, width = pixels.shape[:2]
+        side, aspect = self._settings.side // PATCH, max(width, height) / min(width, height)
+        short = round(side / aspect**0.5)
+        long = round(side**2 / max(short, 1))
+        if short < side // 2:  # A strip would be left too thin to make anything out.
+            short = side // 2
+            long = min(round(short * aspect), LONGEST * side**2 // short)
+        return (long, short) if width >= height else (short, long)
+
+    def positions(self, columns: int, rows: int) -> np.ndarray:
+        """(patches, 2) their centres, row by row."""
+        row, column = np.divmod(np.arange(columns * rows), columns)
+        return ((np.column_stack([column, row]) + 0.5) / np.hypot(columns, rows)).astype(np.float32)
+
+    def pooled(self, class_token: np.ndarray, patches: np.ndarray) -> np.ndarray:
+        mean = patches.mean(axis=0)
+        return class_token + PATCH_WEIGHT * mean / np.linalg.norm(mean)
+
+    def tokens(self, resized: np.ndarray) -> np.ndarray:
+        """(1 + patches, width) of unit length: the class token, then the patches row by row."""
+        tokens = self._session.run(None, {"pixels": resized})[0][0]
         return tokens / np.linalg.norm(tokens, axis=1, keepdims=True)
 
 
@@ -53,29 +73,16 @@ def one_thread_session(model: bytes) -> Any:
     return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
 
 
-def squash(pixels: np.ndarray, side: int) -> np.ndarray:
-    """The whole image as a square."""
-    return np.asarray(Image.fromarray(pixels).resize((side, side), Image.Resampling.BICUBIC))
+def resize(pixels: np.ndarray, columns: int, rows: int) -> np.ndarray:
+    """The whole image, in so many patches."""
+    return np.asarray(Image.fromarray(pixels).resize((columns * PATCH, rows * PATCH), Image.Resampling.BICUBIC))
 
 
-def late_patches(settings: FeatureSettings) -> np.ndarray:
-    """The numbers, row by row, of the patches that go through the whole network."""
-    return np.sort(np.argsort(_remoteness(settings.side // PATCH), kind="stable")[: settings.late_patches])
-
-
-def _remoteness(grid: int) -> np.ndarray:
-    """Each patch's squared distance from the centre, where the middle of an edge has 1."""
-    squares = (2 * np.arange(grid) - grid + 1) ** 2
-    return ((squares[:, None] + squares) / grid**2).ravel().astype(np.float32)
-
-
-def _blank(square: np.ndarray) -> bool:
+def _blank(pixels: np.ndarray) -> bool:
     """Whether the image is one colour, give or take the rounding of a lossy format."""
-    extremes = (
-        square.min(axis=0).min(axis=0),
-        square.max(axis=0).max(axis=0),
-    )  # many times faster than both axes at once
-    return bool((extremes[1] - extremes[0]).max() <= 2)
+    # One axis at a time is many times faster than both at once.
+    darkest, brightest = pixels.min(axis=0).min(axis=0), pixels.max(axis=0).max(axis=0)
+    return bool((brightest - darkest).max() <= 2)
 
 
 def _projection(width: int, dimensions: int) -> np.ndarray:

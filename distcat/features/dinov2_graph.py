@@ -1,10 +1,11 @@
-"""DINOv2 (Oquab et al., 2023) as an ONNX graph, built from its published weights for one image size."""
+"""DINOv2 (Oquab et al., 2023) as an ONNX graph, built from its published weights, for pictures of any shape."""
 
 from typing import Any
 
-import cv2
 import numpy as np
 from onnx import ModelProto, NodeProto, TensorProto, helper, numpy_helper
+
+from distcat.settings import PATCH
 
 PIXEL_MEAN = np.array([0.485, 0.456, 0.406], np.float32) * 255
 PIXEL_DEVIATION = np.array([0.229, 0.224, 0.225], np.float32) * 255
@@ -49,20 +50,19 @@ class Graph:
         return self.constants[-1].name
 
 
-def build_model(config: dict[str, Any], weights: Weights, side: int, late: np.ndarray, *, int8: bool) -> ModelProto:
-    """From `pixels` (side, side, 3) uint8 to `tokens` (1, 1 + patches, width), the class token first.
+def build_model(config: dict[str, Any], weights: Weights, late: np.ndarray | None, *, int8: bool) -> ModelProto:
+    """From `pixels` (h, w, 3) uint8, in whole patches, to `tokens` (1, 1 + patches, width), the class token first.
 
-    Only the patches numbered in `late` go through the second half of the layers. The others have by then passed on
-    most of what they know.
+    Given `late`, only the patches with those numbers go through the second half of the layers.
 
     Whatever is added to the tokens is centred beforehand, in the weights. Layer normalisation, which ignores the
     mean anyway, then comes down to the cheaper division by the root mean square.
     """
     graph = Graph(int8=int8)
     epsilon = config.get("layer_norm_eps", 1e-6)
-    x = _embed(graph, weights, side)
+    x = _embed(graph, weights)
     for number in range(config["num_hidden_layers"]):
-        if number == config["num_hidden_layers"] // 2:
+        if late is not None and number == config["num_hidden_layers"] // 2:
             x = graph.add("Gather", x, np.append(0, late + 1), axis=1)
         prefix = f"encoder.layer.{number}."
         w = {name.removeprefix(prefix): value for name, value in weights.items() if name.startswith(prefix)}
@@ -73,7 +73,7 @@ def build_model(config: dict[str, Any], weights: Weights, side: int, late: np.nd
         x = _feed_forward(graph, x, w, epsilon, gated=bool(config.get("use_swiglu_ffn")))
     gain, bias = _layer(weights, "layernorm")
     graph.add("Add", graph.add("SimplifiedLayerNormalization", x, gain, epsilon=epsilon), bias, output="tokens")
-    inputs = [helper.make_tensor_value_info("pixels", TensorProto.UINT8, [side, side, 3])]
+    inputs = [helper.make_tensor_value_info("pixels", TensorProto.UINT8, ["h", "w", 3])]
     outputs = [helper.make_tensor_value_info("tokens", TensorProto.FLOAT, [1, None, len(gain)])]
     return helper.make_model(
         helper.make_graph(graph.nodes, "dinov2", inputs, outputs, graph.constants),
@@ -91,22 +91,40 @@ def _centred(values: np.ndarray, axis: int) -> np.ndarray:
     return values - values.mean(axis=axis, keepdims=True)
 
 
-def _embed(graph: Graph, weights: Weights, side: int) -> str:
+def _embed(graph: Graph, weights: Weights) -> str:
     kernel, bias = _layer(weights, "embeddings.patch_embeddings.projection")
     width, _, patch, _ = kernel.shape
-    if side % patch:
-        raise ValueError(f"its patches of {patch} pixels do not divide a side of {side}")
-    grid = side // patch
+    if patch != PATCH:
+        raise ValueError(f"its patches have a side of {patch} pixels, not {PATCH}")
     kernel = _centred(kernel.transpose(0, 2, 3, 1) / PIXEL_DEVIATION, 0)
-    table = weights["embeddings.position_embeddings"][0]
-    trained = round((len(table) - 1) ** 0.5)
-    planes = table[1:].T.reshape(width, trained, trained)
-    places = np.stack([cv2.resize(plane, (grid, grid), interpolation=cv2.INTER_CUBIC).ravel() for plane in planes], 1)
-    x = graph.add("Reshape", "pixels", np.array([grid, patch, grid, patch * 3]))
-    x = graph.add("Reshape", graph.add("Transpose", x, perm=[0, 2, 1, 3]), np.array([1, grid * grid, -1]))
+    grid = graph.add("Div", graph.add("Shape", "pixels"), np.array([PATCH]))
+    rows, columns = (graph.add("Gather", grid, np.array([axis])) for axis in (0, 1))
+
+    blocks = graph.add("Concat", rows, np.array([PATCH]), columns, np.array([PATCH * 3]), axis=0)
+    x = graph.add("Transpose", graph.add("Reshape", "pixels", blocks), perm=[0, 2, 1, 3])
+    x = graph.add("Reshape", x, np.array([1, -1, PATCH * PATCH * 3]))
     x = graph.add("MatMul", graph.add("Cast", x, to=TensorProto.FLOAT), kernel.reshape(width, -1).T)
-    x = graph.add("Add", x, _centred(places + bias - (kernel * PIXEL_MEAN).sum(axis=(1, 2, 3)), -1))
+
+    table = weights["embeddings.position_embeddings"][0]
+    offsets = _centred(table[1:] + bias - (kernel * PIXEL_MEAN).sum(axis=(1, 2, 3)), -1)
+    x = graph.add("Add", x, _resampled(graph, offsets, rows, columns))
     return graph.add("Concat", _centred(weights["embeddings.cls_token"] + table[0], -1), x, axis=1)
+
+
+def _resampled(graph: Graph, table: np.ndarray, rows: str, columns: str) -> str:
+    """A square grid's (patches, width) position embeddings, by bicubic interpolation, as (1, rows * columns, width).
+
+    Resizing an identity matrix gives each axis's weights, and two products are far quicker than resizing the table.
+    """
+    side, width = round(len(table) ** 0.5), table.shape[1]
+
+    def interpolation(count: str) -> str:
+        shape = graph.add("Concat", count, np.array([side]), axis=0)
+        return graph.add("Resize", np.eye(side, dtype=np.float32), "", "", shape, mode="cubic")
+
+    x = graph.add("MatMul", interpolation(rows), table.reshape(side, -1))
+    x = graph.add("MatMul", interpolation(columns), graph.add("Reshape", x, np.array([-1, side, width])))
+    return graph.add("Reshape", x, np.array([1, -1, width]))
 
 
 def _feed_forward(graph: Graph, x: str, w: Weights, epsilon: float, *, gated: bool) -> str:

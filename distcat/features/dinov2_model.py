@@ -11,7 +11,7 @@ from pathlib import Path
 import platformdirs
 
 from distcat.errors import DistcatError
-from distcat.features.dinov2 import late_patches
+from distcat.features.dinov2_central import late_patches
 from distcat.settings import FeatureSettings
 
 FILES = ("config.json", "model.safetensors")
@@ -43,8 +43,9 @@ def prepare_model(settings: FeatureSettings) -> bytes:
 
 
 def _key(settings: FeatureSettings, local: list[Path] | None) -> str:
-    key = hashlib.sha256(repr((None if local else settings.model, settings.side, settings.precision)).encode())
-    key.update(late_patches(settings).tobytes())
+    key = hashlib.sha256(repr((None if local else settings.model, settings.precision)).encode())
+    if settings.late_patches:
+        key.update(late_patches(settings).tobytes())
     for path in [Path(__file__).with_name("dinov2_graph.py"), *(local or [])]:
         with path.open("rb") as file:
             key.update(hashlib.file_digest(file, "sha256").digest())
@@ -88,5 +89,5 @@ def _convert(files: list[Path], settings: FeatureSettings) -> bytes:
         if config.get(key, default) != wanted:
             raise ValueError(f"its {key} is {config.get(key)}, not {wanted}")
     weights = {name.removeprefix("dinov2."): value.astype("float32") for name, value in load_file(files[1]).items()}
-    model = build_model(config, weights, settings.side, late_patches(settings), int8=settings.precision == "int8")
-    return model.SerializeToString()
+    late = late_patches(settings) if settings.late_patches else None
+    return build_model(config, weights, late, int8=settings.precision == "int8").SerializeToString()

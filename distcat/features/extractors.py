@@ -25,5 +25,6 @@ def make_extractor(settings: FeatureSettings, model: bytes) -> Extractor:
 
         return Keypoints(settings)
     from distcat.features.dinov2 import Dinov2
+    from distcat.features.dinov2_central import CentralDinov2
 
-    return Dinov2(settings, model)
+    return CentralDinov2(settings, model) if settings.late_patches else Dinov2(settings, model)

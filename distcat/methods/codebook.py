@@ -29,7 +29,9 @@ def nearest_words(descriptors: np.ndarray, codebook: np.ndarray, *, binary: bool
     return winners(unit_vectors(descriptors, binary=binary), codebook).astype(np.uint16)
 
 
-def fit_kmeans(rows: np.ndarray, k: int, seed: int, *, in_batches: bool = False, **options: Any) -> Any:
+def fit_kmeans(
+    rows: np.ndarray, k: int, seed: int, *, in_batches: bool = False, weights: np.ndarray | None = None, **options: Any
+) -> Any:
     """scikit-learn's k-means, fitted on one thread: with more, the order of its sums varies, and so its result.
 
     A caller's limit would miss the library's threads where it is first imported here.
@@ -38,7 +40,9 @@ def fit_kmeans(rows: np.ndarray, k: int, seed: int, *, in_batches: bool = False,
     from sklearn.exceptions import ConvergenceWarning
 
     with threadpool_limits(1, "openmp"), warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        return (MiniBatchKMeans if in_batches else KMeans)(k, random_state=seed, **options).fit(rows)
+        return (MiniBatchKMeans if in_batches else KMeans)(k, random_state=seed, **options).fit(
+            rows, sample_weight=weights
+        )
 
 
 def kmeans(rows: np.ndarray, size: int, seed: int) -> np.ndarray:

@@ -1,27 +1,60 @@
 """How surely an image belongs to its category, and how unlike the rest of the archive it is."""
 
+from collections.abc import Callable
+
 import numpy as np
 from scipy.sparse import csr_array
+from scipy.special import expit
 
+from distcat.methods import fitted
 from distcat.methods.graph import Matches
+from distcat.methods.groups import Blocks, nearest_others, summed_vectors, unit_rows
 
 NEAREST = 5  # the neighbours that an outlier score looks at
+RIVALS = 16  # the categories nearest to an image's own that it is compared with, which keeps the cost per image flat
 _BLOCK = 1 << 16  # rows handled at once, which bounds the copies of the edges
 
 
-def confidence(graph: csr_array, labels: np.ndarray) -> np.ndarray:
+def confidence(graph: csr_array, vectors: Callable[[], Blocks], labels: np.ndarray) -> np.ndarray:
     """(n,) from 0 to 1, and 0 for an image without edges.
 
-    An image is doubtful when its best matches lie in other categories, and so is every member of a category where
-    that is common. The result is the share of its squared edge weights that stays at home, times its category's mean.
+    It is high where the image's vector and its matches both point to its category, and that is usual in the category.
+    The vectors are centred on the archive.
     """
-    at_home = np.zeros(len(labels))
+    sure = np.sqrt(_at_home(graph, labels, _at_home(graph, labels, np.ones(len(labels)))))
+    if labels.max() > 0:
+        sure *= expit(_margins(vectors, labels) / fitted.SOFTNESS)
+    return sure * np.sqrt(np.bincount(labels, sure) / np.bincount(labels))[labels]
+
+
+def is_weak(confidences: np.ndarray) -> bool:
+    """Whether the images are, on average, more likely out of place than in it."""
+    return bool(len(confidences) and confidences.mean() < 0.5)
+
+
+def _at_home(graph: csr_array, labels: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """The mean value that one step of a walk on the squared weights meets, counting 0 in other categories."""
+    met = np.zeros(len(labels))
     for start in range(0, len(labels), _BLOCK):
         edges, own = graph[start : start + _BLOCK].tocoo(), labels[start : start + _BLOCK]
         weights = np.square(edges.data, dtype=np.float64)
-        kept = np.bincount(edges.row, weights * (own[edges.row] == labels[edges.col]), len(own))
-        at_home[start : start + _BLOCK] = kept / np.maximum(np.bincount(edges.row, weights, len(own)), 1e-30)
-    return at_home * np.bincount(labels, at_home)[labels] / np.bincount(labels)[labels]
+        kept = np.bincount(edges.row, weights * values[edges.col] * (own[edges.row] == labels[edges.col]), len(own))
+        met[start : start + _BLOCK] = kept / np.maximum(np.bincount(edges.row, weights, len(own)), 1e-30)
+    return met
+
+
+def _margins(vectors: Callable[[], Blocks], labels: np.ndarray) -> np.ndarray:
+    """An image's cosine with the rest of its category, less that with the nearest other, or with none at all."""
+    sums = summed_vectors(labels, vectors())
+    directions = unit_rows(sums)
+    rivals = nearest_others(directions, min(RIVALS, len(sums) - 1))
+    margins = np.zeros(len(labels))
+    for numbers, block in vectors():
+        own = labels[numbers]
+        rest, block = unit_rows(sums[own] - block), unit_rows(block)
+        others = [np.vecdot(block, directions[rival]) for rival in rivals[own].T]
+        margins[numbers] = np.vecdot(block, rest) - np.max(others, axis=0, initial=fitted.UNRELATED)
+    return margins
 
 
 def outlier_scores(matches: Matches) -> np.ndarray:

@@ -30,6 +30,33 @@ def normalised_cuts(graph: csr_array, k: int, seed: int) -> np.ndarray:
     return labels
 
 
+def micro_clusters(graph: csr_array, count: int, seed: int) -> np.ndarray:
+    """(n,) labels of up to `count` small, well-knit groups, or of the graph's components where those are more.
+
+    Nodes without edges join the smallest group.
+    """
+    linked = graph.sum(axis=1) > 0
+    labels = np.zeros(len(linked), np.int32)
+    if not linked.any():
+        return labels
+    graph = _subgraph(graph, linked)
+    count = max(count, _components(graph)[0])
+    found = np.arange(graph.shape[0])
+    for groups in coarsen(graph, count, 3 * count // 4, seed)[1]:
+        found = groups[found]
+    labels[linked] = found
+    labels[~linked] = np.bincount(found).argmin()
+    return labels
+
+
+def leading_eigenvectors(graph: csr_array, k: int) -> np.ndarray:
+    """(n, k), of the normalised graph.
+
+    The solver is dense, so it finds every repeat of an eigenvalue, as a graph in several components needs.
+    """
+    return linalg.eigh(_normalised(graph), driver="evd", overwrite_a=True)[1][:, -k:]
+
+
 def cut_value(graph: csr_array, labels: np.ndarray) -> float:
     """The sum, over groups, of the share of a group's edge weight that leaves it."""
     between = contract(graph, renumber(labels))
@@ -86,11 +113,8 @@ def _normalised(graph: csr_array) -> np.ndarray:
 
 
 def _spectral_cut(graph: csr_array, k: int) -> np.ndarray:
-    """The k leading eigenvectors, turned so that each points at one group, by pivoted QR.
-
-    The solver is dense, so it finds every repeat of an eigenvalue, as a graph in several components needs.
-    """
-    vectors = linalg.eigh(_normalised(graph), driver="evd", overwrite_a=True)[1][:, -k:]
+    """The k leading eigenvectors, turned so that each points at one group, by pivoted QR."""
+    vectors = leading_eigenvectors(graph, k)
     anchors = linalg.qr(vectors.T, mode="r", pivoting=True)[1][:k]
     left, _, right = linalg.svd(vectors[anchors].T)
     labels = (vectors @ (left @ right)).argmax(axis=1)

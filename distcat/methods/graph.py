@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.sparse import csr_array
 
+from distcat.methods import fitted
 from distcat.settings import CutSettings
 
-REACH = 0.2  # in the hierarchy's graph, weights fall by a factor of e over this share of the shortlist
 _BLOCK = 1 << 16  # shortlists ranked at once, which bounds the sort's memory
 
 
@@ -33,7 +33,7 @@ def ranked(matches: Matches, settings: CutSettings) -> np.ndarray:
     if settings.similarity == "distance":
         return _from_distances(costs)
     if settings.method == "hierarchy":
-        reach = np.maximum(real.sum(axis=1, keepdims=True, dtype=np.float32) * REACH, 1)
+        reach = np.maximum(real.sum(axis=1, keepdims=True, dtype=np.float32) * fitted.REACH, 1)
         weights = np.exp(-_ranks(costs) / reach)
     else:
         weights = costs.shape[1] / _ranks(costs)  # Equation 1
@@ -51,8 +51,8 @@ def ranked_blocks(matches: Matches, settings: CutSettings) -> Iterator[tuple[sli
 def match_costs(matches: Matches, settings: CutSettings) -> np.ndarray:
     """(n, N) what candidates are ranked by: lower is better, and inf for padding and without evidence.
 
-    The paper takes the spatial score. The hierarchy takes the vectors' distance times that score squared: a product
-    needs no common scale, and whichever of the two tells the candidates apart more decides their order.
+    The paper takes the spatial score. The hierarchy takes the vectors' distance times a power of that score. A
+    product needs no common scale, and where few features agree every score is near the worst, so distance decides.
     """
     known = matches.neighbours >= 0
     if matches.scores is None:
@@ -61,7 +61,7 @@ def match_costs(matches: Matches, settings: CutSettings) -> np.ndarray:
         return np.where(known, matches.scores, np.inf)
     known &= np.isfinite(matches.scores)
     costs = np.full(known.shape, np.inf, np.float32)
-    return np.multiply(matches.distances, np.square(matches.scores), out=costs, where=known)
+    return np.multiply(matches.distances, matches.scores**fitted.SPATIAL_POWER, out=costs, where=known)
 
 
 def similarity_matrix(matches: Matches, settings: CutSettings) -> csr_array:

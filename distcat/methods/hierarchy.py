@@ -1,129 +1,137 @@
-"""Categories of any size, at any level: normalised cuts into small pieces, then a tree of merges."""
+"""Categories of any size, at any level: a normalised cut of micro-clusters, and trees of merges that check it."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.sparse import csr_array
+from scipy.special import rel_entr
 
-from distcat.methods.cuts import normalised_cuts
-from distcat.methods.merging import merge_pieces
-from distcat.methods.multilevel import contract, membership, renumber, vote
+from distcat.methods import fitted
+from distcat.methods.agglomeration import agglomerate, average_linkage, conductance_linkage, cut_tree
+from distcat.methods.cuts import micro_clusters, normalised_cuts
+from distcat.methods.groups import Blocks, Groups, summed_vectors
+from distcat.methods.multilevel import contract, vote
+from distcat.methods.spectral import MICRO_CLUSTERS, spectral_cut
 
-SAME_CATEGORY = 12.0  # the evidence above which a merge joins two parts of one category
-LEVEL_STEP = 3  # the factor in evidence from one level to the next, and the largest in their numbers of categories
-FORCED_SIZE_POWER = 1.25
-MAX_DIRECT = 50_000  # images; above this a tree that is not blurred answers alone, so that another k stays quick
-CLEARLY_BETTER = 0.55  # the tree replaces the direct cut when it severs this share as much for each pair kept
-BLURRED = 0.1  # a tree that severs more of the close ties has found no borders, and has grown one huge group
+MICRO_SIZE = 64  # A large archive gets more micro-clusters, of this many images on average.
+LEVEL_STEP = 3  # the factor in affinity from one level to the next, and the largest in their numbers of categories
+PARTS = 4  # that a category is divided into, on average, when its borders are checked
 
 
 @dataclass(frozen=True)
 class Hierarchy:
-    """A tree over m pieces.
+    """All that does not depend on k.
 
-    pieces: (n,) each image's piece.
-    merges: (m - 1, 2) in order, the piece that stays and the one that joins it.
-    counts: (3,) the categories that the coarser, normal and finer thresholds leave.
+    micro: (n,) each image's micro-cluster, of m.
+    sums: (m, V) of their images' vectors.
+    merges: (m - 1, 2) their tree by average linkage.
+    affinities: of the merges that then join a level of that tree by conductance linkage, in order.
     """
 
-    pieces: np.ndarray
+    micro: np.ndarray
+    sums: np.ndarray
     merges: np.ndarray
-    counts: np.ndarray
+    affinities: np.ndarray
 
 
-def build_hierarchy(graph: csr_array, vectors: Iterable[tuple[np.ndarray, np.ndarray]], seed: int) -> Hierarchy:
-    """`vectors` yields blocks of images' numbers and their float16 unit vectors. It is empty where there are none."""
-    nodes = graph.shape[0]
-    # Enough pieces that few span two categories, and few enough that each one's ties are more than noise.
-    count = int(max(min(nodes / 5, 4 * nodes**0.5), nodes / 64, min(nodes, 3)))
-    pieces = normalised_cuts(graph, count, seed)
-    # In float64 these sums are exact, so the blocks' order cannot matter.
-    parts = (membership(pieces[numbers], count).T @ block.astype(np.float64) for numbers, block in vectors)
-    sums = sum(parts, start=next(parts, np.zeros((count, 0)))).astype(np.float32)
-    ties = contract(close_ties(graph), pieces)
-    merges, evidence = merge_pieces(ties, np.bincount(pieces), sums)
-    groups = [count - _merges_to_keep(evidence, SAME_CATEGORY * LEVEL_STEP**step) for step in (-1, 0, 1)]
-    # Past the normal level each merge joins what differs, and misplaces its smaller side. So the small go sooner there,
-    # or bursts of one scene would keep categories to themselves while large classes had to share one.
-    natural, normal = merges[: count - groups[1]], _merged(np.arange(count), merges, groups[1])
-    sums = membership(normal, groups[1]).T @ sums
-    forced = merge_pieces(contract(ties, normal), np.bincount(normal[pieces]), sums, FORCED_SIZE_POWER)[0]
-    merges = np.vstack([natural, np.delete(np.arange(count, dtype=np.int32), natural[:, 1])[forced]])
-    return Hierarchy(pieces, merges, np.array([_voted(pieces, merges, graph, k).max() + 1 for k in groups]))
+def build_hierarchy(graph: csr_array, vectors: Blocks, seed: int) -> Hierarchy:
+    """The vectors are centred on the archive, also where the graph is of a part of it."""
+    images = graph.shape[0]
+    micro = micro_clusters(graph, max(MICRO_CLUSTERS, images // MICRO_SIZE), seed)
+    sums = summed_vectors(micro, vectors)
+    groups = _groups(graph, micro, sums)
+    merges, _ = agglomerate(groups, average_linkage)
+    # Enough parts that few span two categories, and few enough that each one's edges are more than noise.
+    parts = np.clip(min(images // 5, max(4 * images**0.5, images / MICRO_SIZE)), 1, len(groups))
+    _, affinities = agglomerate(groups.joined(cut_tree(merges, int(parts))), conductance_linkage)
+    return Hierarchy(micro, sums, merges, affinities)
+
+
+def natural_count(hierarchy: Hierarchy, factor: float = 1) -> int:
+    """The groups that are left when no two have the affinity of one category, times `factor`."""
+    is_border = np.append(hierarchy.affinities, 0) < fitted.SAME_CATEGORY * factor
+    return len(is_border) - int(is_border.argmax())
 
 
 def levels(hierarchy: Hierarchy) -> dict[str, int]:
     """The number of categories at each granularity. They differ wherever the number of images allows."""
-    coarser, normal, finer = hierarchy.counts.tolist()
+    coarser, normal, finer = (natural_count(hierarchy, LEVEL_STEP**step) for step in (-1, 0, 1))
+    images = len(hierarchy.micro)
     if normal == 1:  # No border stands out, and one category would sort nothing. This is the usual rule of thumb.
-        normal = round((len(hierarchy.pieces) / 2) ** 0.5)
+        normal = round((images / 2) ** 0.5)
     return {
         "coarser": max(min(coarser, normal * 3 // 4), normal // LEVEL_STEP, min(normal - 1, 2), 1),
         "normal": normal,
-        "finer": min(max(finer, normal * 5 // 4 + 1), normal * LEVEL_STEP, len(hierarchy.pieces)),
+        "finer": min(max(finer, normal * 5 // 4 + 1), normal * LEVEL_STEP, images),
     }
 
 
 def split(hierarchy: Hierarchy, graph: csr_array, k: int, seed: int) -> np.ndarray:
-    """(n,) labels of exactly k categories, 1 <= k <= n.
-
-    Where categories are of like size, one normalised cut places their borders better than a series of merges. Where
-    they are not, it runs through the large ones, which shows in the close ties that it severs.
-    """
-    if k > len(hierarchy.merges) + 1:
+    """(n,) labels of exactly k categories, 1 <= k <= n."""
+    if k == 1 or 2 * k > len(hierarchy.sums):
         return normalised_cuts(graph, k, seed)
-    merged = cut_tree(hierarchy, graph, k)
-    severed = _severed(graph, merged)
-    if severed <= BLURRED and graph.shape[0] > MAX_DIRECT:
-        return merged
-    direct = normalised_cuts(graph, k, seed)
-    is_better = severed / _pairs(merged) <= CLEARLY_BETTER * _severed(graph, direct) / _pairs(direct)
-    return merged if severed <= BLURRED and is_better else direct
+    groups = _groups(graph, hierarchy.micro, hierarchy.sums)
+    labels = spectral_cut(groups, k, seed)
+
+    # k-means finds round categories. Average linkage follows chains, such as the views of an object that turns.
+    chained = cut_tree(hierarchy.merges, k)
+    if _severed(groups, chained) < fitted.SEPARATED and _surprise(groups, chained) > _surprise(groups, labels):
+        labels = chained
+
+    # Both would sooner cut through a large category than keep a small one apart. Merging without regard to size would
+    # not, but where k is far above the natural number, it spends k on strays.
+    if k < fitted.OVERSHOOT * natural_count(hierarchy):
+        regrouped = _regrouped(groups, labels, k)
+        if _severed(groups, regrouped) < fitted.CLEANER * _severed(groups, labels):
+            labels = regrouped
+    return _polished(graph, labels[hierarchy.micro])
 
 
-def cut_tree(hierarchy: Hierarchy, graph: csr_array, k: int) -> np.ndarray:
-    """(n,) labels of exactly k of the tree's groups, for k up to the number of pieces.
-
-    A group whose members all vote to leave was no category, so one more merge is undone in its place.
-    """
-    groups = k
-    for _ in range(8):
-        labels = _voted(hierarchy.pieces, hierarchy.merges, graph, groups)
-        if (missing := k - 1 - labels.max()) == 0:
-            return labels
-        groups = np.clip(groups + missing, k, len(hierarchy.merges) + 1)
-    return _merged(hierarchy.pieces, hierarchy.merges, k)
+def _groups(graph: csr_array, micro: np.ndarray, sums: np.ndarray) -> Groups:
+    return Groups(contract(graph, micro), np.bincount(micro), sums)
 
 
-def close_ties(graph: csr_array) -> csr_array:
-    """The weights to the fourth power, which leaves mostly the pairs that rank each other among their first few."""
-    return csr_array((graph.data**4, graph.indices, graph.indptr), shape=graph.shape)
+def _regrouped(groups: Groups, labels: np.ndarray, k: int) -> np.ndarray:
+    """The categories divided into parts and merged again without regard to size, with a head start for their own."""
+    within, _ = agglomerate(groups, average_linkage, _scaled_across(groups.weights, labels, 0))
+    divided = np.column_stack([labels, cut_tree(within, min(PARTS * k, len(groups)))])
+    distinct, parts = np.unique(divided, axis=0, return_inverse=True)
+    groups = groups.joined(parts)
+    merges, _ = agglomerate(
+        groups, conductance_linkage, _scaled_across(groups.weights, distinct[:, 0], 1 / fitted.MARGIN)
+    )
+    return cut_tree(merges, k)[parts]
 
 
-def _merges_to_keep(evidence: np.ndarray, threshold: float) -> int:
-    """The run of merges, from the first, with the most support. No one merge counts for more than 1 either way."""
-    support = np.log(np.clip(evidence / threshold, 1 / np.e, np.e))
-    return int(np.append(0, support.cumsum()).argmax())
+def _scaled_across(graph: csr_array, labels: np.ndarray, factor: float) -> csr_array:
+    """The graph, with its edges between categories multiplied by `factor`."""
+    edges = graph.tocoo(copy=True)
+    edges.data[labels[edges.row] != labels[edges.col]] *= factor
+    return edges.tocsr()
 
 
-def _merged(pieces: np.ndarray, merges: np.ndarray, k: int) -> np.ndarray:
-    groups = np.arange(len(merges) + 1)
-    for kept, gone in merges[: len(groups) - k][::-1].tolist():
-        groups[gone] = groups[kept]
-    return renumber(groups)[pieces]
+def _kept_shares(groups: Groups, labels: np.ndarray) -> tuple[float, float]:
+    """The share of the edge weight that lies within categories, and the share that would by chance."""
+    between = contract(groups.weights, labels).astype(float)
+    volumes = between.sum(axis=1) / between.sum()
+    return min(between.diagonal().sum() / between.sum(), 1), min(volumes @ volumes, 1)
 
 
-def _voted(pieces: np.ndarray, merges: np.ndarray, graph: csr_array, k: int) -> np.ndarray:
-    return renumber(vote(graph, _merged(pieces, merges, k), np.arange(len(pieces))))
+def _surprise(groups: Groups, labels: np.ndarray) -> float:
+    """How unlikely it is that chance keeps so much weight within categories (Traag and others, 2015)."""
+    kept, by_chance = _kept_shares(groups, labels)
+    return rel_entr(kept, by_chance) + rel_entr(1 - kept, 1 - by_chance)
 
 
-def _severed(graph: csr_array, labels: np.ndarray) -> float:
-    """The share of the close ties that runs between categories."""
-    between = contract(close_ties(graph), labels).tocoo()
-    return between.data[between.row != between.col].sum() / max(between.data.sum(), 1e-30)
+def _severed(groups: Groups, labels: np.ndarray) -> float:
+    """The weight between categories, as a share of what chance would put there. One huge category gains nothing."""
+    kept, by_chance = _kept_shares(groups, labels)
+    return (1 - kept) / max(1 - by_chance, 1e-12)
 
 
-def _pairs(labels: np.ndarray) -> float:
-    """Of images that are kept together."""
-    return np.square(np.bincount(labels), dtype=float).sum()
+def _polished(graph: csr_array, labels: np.ndarray) -> np.ndarray:
+    """Each image joins the category that its edges weigh most, but a category that all would leave stays as it was."""
+    voted = vote(graph, labels, np.arange(len(labels)))
+    while len(lost := np.setdiff1d(labels, voted)):
+        voted = np.where(np.isin(labels, lost), labels, voted)
+    return voted

@@ -1,6 +1,7 @@
 """Nearest neighbours by Euclidean distance, a block at a time, and the coarse cells that narrow a large search."""
 
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 
@@ -38,7 +39,13 @@ def nearest_of_both(one: Nearest, other: Nearest) -> Nearest:
 
 
 def learn_cells(sample: np.ndarray, cells: int, seed: int) -> np.ndarray:
-    options = {"init": "random", "n_init": 1, "batch_size": 4096, "max_iter": 10, "compute_labels": False}
+    options: dict[str, Any] = {
+        "init": "random",
+        "n_init": 1,
+        "batch_size": 4096,
+        "max_iter": 10,
+        "compute_labels": False,
+    }
     return fit_kmeans(sample, cells, seed, in_batches=True, **options).cluster_centers_
 
 

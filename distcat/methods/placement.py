@@ -5,7 +5,8 @@ from scipy.sparse import csr_array, diags_array
 from scipy.sparse.csgraph import connected_components
 
 from distcat.methods.graph import Matches, directed_graph
-from distcat.methods.hierarchy import build_hierarchy, close_ties, cut_tree
+from distcat.methods.groups import Blocks
+from distcat.methods.hierarchy import build_hierarchy, natural_count, split
 from distcat.methods.multilevel import contract, membership, renumber, vote
 from distcat.settings import CutSettings
 
@@ -13,9 +14,10 @@ MIN_FOUNDERS = 5  # the fewest images that start a category
 APART = 0.25  # they start one when their ties to every old category are under this share of what members would have
 
 
-def place(matches: Matches, labels: np.ndarray, settings: CutSettings, seed: int) -> np.ndarray:
+def place(matches: Matches, labels: np.ndarray, vectors: Blocks, settings: CutSettings, seed: int) -> np.ndarray:
     """Labels for every image. The new ones have -1, and the others never change. New categories follow the old.
 
+    `vectors` are the new images', numbered from 0 and centred on the archive.
     Old images' shortlists do not name new ones, so only what the new images say counts.
     """
     new, old, known = np.flatnonzero(labels < 0), np.flatnonzero(labels >= 0), labels.max() + 1
@@ -25,8 +27,8 @@ def place(matches: Matches, labels: np.ndarray, settings: CutSettings, seed: int
     to_old = wishes[new][:, old]
     among_new = wishes[new][:, new]
     batch = (among_new + among_new.T) / 2
-    hierarchy = build_hierarchy(batch, (), seed)
-    groups = cut_tree(hierarchy, batch, hierarchy.counts[1])
+    hierarchy = build_hierarchy(batch, vectors, seed)
+    groups = split(hierarchy, batch, natural_count(hierarchy), seed)
 
     placed = labels.copy()
     placed[new] = known + groups
@@ -35,13 +37,18 @@ def place(matches: Matches, labels: np.ndarray, settings: CutSettings, seed: int
         groups = vote(wishes, placed, new)[new]  # sheds the images that were only passing through a group
         ties = to_old @ categories
         groups = _without_splinters(groups, among_new, ties)
-        apart = _stand_apart(groups, close_ties(among_new), close_ties(to_old) @ categories, categories.sum(axis=0))
+        apart = _stand_apart(groups, _close_ties(among_new), _close_ties(to_old) @ categories, categories.sum(axis=0))
         # In a large batch an image may name only new ones, and then follows the rest of its group.
         of_group = (membership(groups, groups.max() + 1).T @ ties).argmax(axis=1)[groups]
         placed[new] = np.where(apart[groups], groups, np.where(ties.sum(axis=1) > 0, ties.argmax(axis=1), of_group))
         placed = vote(wishes, placed, new[~apart[groups]])
     placed[placed >= known] = known + renumber(placed[placed >= known])
     return placed
+
+
+def _close_ties(graph: csr_array) -> csr_array:
+    """Large only where an image ranks another among its first few."""
+    return graph.power(3)
 
 
 def _without_splinters(groups: np.ndarray, among: csr_array, to_categories: csr_array) -> np.ndarray:

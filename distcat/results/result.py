@@ -10,6 +10,7 @@ import pandas as pd
 
 from distcat.errors import UsageError
 from distcat.features import unsupported
+from distcat.methods.confidence import is_weak
 from distcat.settings import Settings
 from distcat.stages import format1
 from distcat.stages.cut import Categories
@@ -59,17 +60,25 @@ class Result:
         places[kept["node"]] = kept.index
         return places
 
+    @property
+    def weak(self) -> bool:
+        """Whether the categories say little of the images."""
+        return is_weak(self.categories.confidence)
+
     def pointer(self, categories: int) -> dict[str, Any]:
         """What run.json says of this result."""
         statuses = self.files["status"].value_counts()
         reasons = self.files["reason"]
         kinds = reasons[reasons.str.startswith(unsupported.PREFIX)].str.removeprefix(unsupported.PREFIX)
+        featureless = int(((self.files["status"] == "ok") & (self.files["node"] < 0)).any())  # They add a category.
         summary = {
             "files": len(self.files),
             **{status: int(statuses.get(status, 0)) for status in ("ok", "skipped", "failed")},
             "duplicates": int((self.files["duplicate_of"] != "").sum()),
             "categories": categories,
-            "levels": self.categories.levels,
+            "levels": {level: count + featureless for level, count in self.categories.levels.items()},
+            "edited": categories != self.files["category"][self.files["status"] == "ok"].nunique(),
+            "weak": self.weak,
             "unsupported": kinds.value_counts().sort_index().to_dict(),
         }
         settings = self.settings.model_dump(mode="json")

@@ -15,17 +15,16 @@ from distcat.methods.categorisers import categorise_vectors, check_size, silhoue
 from distcat.methods.confidence import confidence, outlier_scores
 from distcat.methods.cuts import eigengap, normalised_cuts
 from distcat.methods.graph import Matches, similarity_matrix
+from distcat.methods.groups import Blocks
 from distcat.methods.hierarchy import Hierarchy, build_hierarchy, levels, split
 from distcat.settings import Settings
-from distcat.stages.encode import encode
+from distcat.stages.encode import centred_space, stored_space
 from distcat.stages.graph import Graph
 from distcat.stages.job import Job
-from distcat.storage.outputs import Arrays
 from distcat.storage.rows import drop_cache, take
 
 _LEVELS = ("coarser", "normal", "finer")
 _SILHOUETTE_IMAGES = 5000
-_BLOCK = 1 << 15  # vectors held at once
 _WHOLE_VECTOR = 1536  # No network's class token is longer.
 
 
@@ -60,21 +59,15 @@ def cut(job: Job, graph: Graph) -> Categories:
     if output.has():
         return Categories(**output.summary())
     check_cut(job.settings, len(graph.nodes), "different images with features")
-    needs_vectors = len(graph.nodes) > 1 and (not job.settings.cut.on_graph or job.settings.cut.k == "silhouette")
-    space = encode(job, graph.founders, graph.later_rows) if needs_vectors else None
-
-    def vectors(count: int | None = None) -> np.ndarray:
-        assert space
-        return space.vectors(take(space.columns, graph.nodes.rows[:count]))
-
     with job.stage("cut"), threadpool_limits(1), _without_cache():
         if len(graph.nodes) < 2:
             none = np.zeros(len(graph.nodes), np.float32)
             categories = Categories(none.astype(np.int32), none, none, np.zeros(0, int))
         else:
+            vectors = partial(centred_space(graph.founders, job.settings).read, graph.nodes.rows)
             matrix = similarity_matrix(graph.matches, job.settings.cut)
-            labels, counts = _labels(job, graph, matrix, vectors)
-            categories = judged(graph.matches, matrix, _by_size(labels), counts)
+            labels, counts = _labels(job, graph, matrix, vectors())
+            categories = judged(graph.matches, matrix, vectors, _by_size(labels), counts)
         output.finish(0, vars(categories))
         return categories
 
@@ -88,21 +81,25 @@ def _without_cache() -> Iterator[None]:
     drop_cache()
 
 
-def judged(matches: Matches, matrix: csr_array, labels: np.ndarray, counts: np.ndarray) -> Categories:
+def judged(
+    matches: Matches, matrix: csr_array, vectors: Callable[[], Blocks], labels: np.ndarray, counts: np.ndarray
+) -> Categories:
     """The labels with each node's confidence and outlier score."""
-    sure, stray = confidence(matrix, labels), outlier_scores(matches)
+    sure, stray = confidence(matrix, vectors, labels), outlier_scores(matches)
     return Categories(labels.astype(np.int32), sure.astype(np.float32), stray.astype(np.float32), counts)
 
 
-def _labels(
-    job: Job, graph: Graph, matrix: csr_array, vectors: Callable[..., np.ndarray]
-) -> tuple[np.ndarray, np.ndarray]:
+def _labels(job: Job, graph: Graph, matrix: csr_array, blocks: Blocks) -> tuple[np.ndarray, np.ndarray]:
+    def vectors(count: int | None = None) -> np.ndarray:
+        space = stored_space(graph.founders, job.settings)
+        return space.vectors(take(space.columns, graph.nodes.rows[:count]))
+
     settings, seed, distance = job.settings.cut, job.settings.seed, job.settings.encode.distance
     counts = np.zeros(0, int)
     into: Callable[..., np.ndarray]
     own_choice: Callable[[], int | None] = partial(eigengap, matrix, seed)
     if settings.method == "hierarchy":
-        tree = Hierarchy(**graph.output("hierarchy").once(partial(_hierarchy, graph, matrix, seed)))
+        tree = Hierarchy(**graph.output("tree").once(lambda: vars(build_hierarchy(matrix, blocks, seed))))
         counts = np.array([levels(tree)[level] for level in _LEVELS])
         into, own_choice = partial(split, tree, matrix, seed=seed), lambda: levels(tree)[settings.granularity]
     elif settings.method == "ncut":
@@ -116,13 +113,6 @@ def _labels(
         sample = vectors(_SILHOUETTE_IMAGES)
         return into(silhouette_k(sample, lambda k: into(k)[: len(sample)], distance, seed)), counts
     return into(own_choice() if settings.k == "auto" else settings.k), counts
-
-
-def _hierarchy(graph: Graph, matrix: csr_array, seed: int) -> Arrays:
-    nodes = graph.nodes
-    blocks = np.array_split(np.argsort(nodes.rows), len(nodes) // _BLOCK + 1)
-    whole = ((block, take(nodes.columns("vectors"), nodes.rows[block])["vectors"]) for block in blocks)
-    return vars(build_hierarchy(matrix, whole if "vectors" in nodes.features.zarr_arrays else (), seed))
 
 
 def _by_size(labels: np.ndarray) -> np.ndarray:

@@ -7,15 +7,17 @@ import numpy as np
 
 from distcat.cluster.tasks import Task
 from distcat.methods.codebook import nearest_words
+from distcat.methods.groups import balanced_mean, unit_rows
 from distcat.methods.weighting import count_words, fit_weights, image_vectors
 from distcat.settings import EncodeSettings, Settings
 from distcat.stages.codebook import codebook
 from distcat.stages.job import Job, Selection
 from distcat.stages.space import Space
 from distcat.storage.outputs import SHARD_ROWS, Arrays, Output
-from distcat.storage.rows import by_shard, take
+from distcat.storage.rows import Columns, by_shard, take
 
 _WEIGHT_IMAGES = 20_000  # Word weights are learned from this many images at the most.
+_MEAN_IMAGES = 2048  # And means from this many, which are all compared with each other.
 _SHARDS_PER_TASK = 8
 
 
@@ -23,11 +25,14 @@ _SHARDS_PER_TASK = 8
 class _Vectors:
     words: int
     weights: np.ndarray
+    mean: np.ndarray | None  # Of the whole-image vectors. A run of format 1 has none.
     settings: EncodeSettings
 
     def __call__(self, arrays: Arrays) -> np.ndarray:
         histograms = count_words(arrays["words"], arrays["counts"], self.words)
         whole = arrays.get("vectors", np.zeros((len(arrays["counts"]), 0), np.float16))
+        if self.mean is not None:
+            whole = unit_rows(whole - self.mean)
         return image_vectors(histograms, whole, self.weights, self.settings)
 
 
@@ -48,9 +53,12 @@ def encode(job: Job, images: Selection, later_rows: np.ndarray | None = None) ->
         job.cluster.run("encode", (Task(partial(work, batch), sum(map(len, batch.values()))) for batch in batches))
 
         def learn() -> Arrays:
-            sample = take({"words": words, "counts": images.features}, images.rows[:_WEIGHT_IMAGES])
+            sample = take(_columns(images, settings), images.rows[:_WEIGHT_IMAGES])
             weights = fit_weights(count_words(sample["words"], sample["counts"], size), settings.encode)
-            return {"weights": weights, "size": np.array(size)}
+            learned = {"weights": weights, "size": np.array(size)}
+            if "vectors" in sample:  # What all of an archive's images share tells none of them apart.
+                learned["mean"] = balanced_mean(sample["vectors"][:_MEAN_IMAGES], power=2)
+            return learned
 
         images.output("weights", settings).once(learn)
         return stored_space(images, settings)
@@ -65,9 +73,20 @@ def is_encoded(images: Selection, later_rows: np.ndarray, settings: Settings) ->
 def stored_space(images: Selection, settings: Settings) -> Space:
     """The space that `encode` has made for these images."""
     learned = images.output("weights", settings).summary()
+    vectors = _Vectors(int(learned["size"]), learned["weights"], learned.get("mean"), settings.encode)
+    return Space(_columns(images, settings), vectors)
+
+
+def centred_space(images: Selection, settings: Settings) -> Space:
+    """The same with its origin amid the images, so that a cosine says what two have in common beyond the rest."""
+    space = stored_space(images, settings)
+    origin = balanced_mean(space.vectors(take(space.columns, images.rows[:_MEAN_IMAGES])), power=1)
+    return Space(space.columns, lambda arrays: space.vectors(arrays) - origin)
+
+
+def _columns(images: Selection, settings: Settings) -> Columns:
     own = images.columns(*images.features.zarr_arrays.keys() & {"counts", "vectors"})
-    columns = {"words": _words_output(images, settings), **own}
-    return Space(columns, _Vectors(int(learned["size"]), learned["weights"], settings.encode))
+    return {"words": _words_output(images, settings), **own}
 
 
 def _words_output(images: Selection, settings: Settings) -> Output:

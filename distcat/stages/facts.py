@@ -12,7 +12,7 @@ from distcat.storage.outputs import Arrays, Damaged, Output, Store, digest, over
 
 
 def feature_output(store: Store, settings: FeatureSettings, stage: str = "features") -> Output:
-    return store.output(stage, digest(settings.model_dump()))
+    return store.output(stage, digest(format1.keyed(settings)))
 
 
 def with_facts(manifest: pd.DataFrame, features: Output, shards: list[int]) -> pd.DataFrame:

@@ -1,12 +1,19 @@
-"""Reading the files of a run of format 1, which took thumbnails' word for a copy and read fewer kinds of picture."""
+"""Reading a run of format 1, which took thumbnails' word for a copy and read fewer kinds of picture."""
 
 import numpy as np
 import pandas as pd
 
 from distcat.features.decoding import RAW_SUFFIXES
+from distcat.settings import FeatureSettings
 from distcat.storage.outputs import Arrays
 
 _MISREAD = "truncated or damaged", "not an image"
+
+
+def keyed(settings: FeatureSettings) -> dict:
+    """What the features' key is made from. Keypoints are as in format 1, whose keys had a number of late patches."""
+    unused = {"late_patches": 69} if settings.kind == "keypoints" and settings.late_patches is None else {}
+    return settings.model_dump() | unused
 
 
 def completed_facts(marker: Arrays, paths: pd.Series) -> Arrays:

@@ -14,7 +14,7 @@ from distcat.stages.search import search
 from distcat.stages.space import Space
 from distcat.storage.outputs import Arrays, Output
 
-OF_GRAPH = ("graph", "hierarchy", "cut")  # The stages whose outputs have a value for each node.
+OF_GRAPH = ("graph", "tree", "cut")  # The stages whose outputs have a value for each node.
 
 
 @dataclass(frozen=True)

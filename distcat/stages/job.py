@@ -32,7 +32,7 @@ DEPENDS_ON: dict[str, dict] = {
     "index": _SHORTLIST,
     "match": _GRAPH,
     "graph": _GRAPH,
-    "hierarchy": {**_GRAPH, "cut": {"similarity"}},
+    "tree": {**_GRAPH, "cut": {"similarity"}},
     "cut": {**_GRAPH, "cut": True},
 }
 

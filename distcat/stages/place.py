@@ -1,5 +1,6 @@
 """Place: put new images into a finished result, by the same shortlist and match, and leave the rest as it is."""
 
+from functools import partial
 from itertools import permutations
 
 import numpy as np
@@ -10,7 +11,7 @@ from distcat.methods.graph import Matches, similarity_matrix
 from distcat.methods.placement import place
 from distcat.stages.cut import Categories, judged
 from distcat.stages.dedupe import Groups
-from distcat.stages.encode import encode
+from distcat.stages.encode import centred_space, encode
 from distcat.stages.graph import Graph, find_matches, grown_output
 from distcat.stages.job import Job, Selection
 from distcat.storage.outputs import SHARD_ROWS
@@ -43,10 +44,12 @@ def place_new(job: Job, groups: Groups, earlier: pd.DataFrame, graph: Graph, cat
             matches = _stacked(graph.read_matches(), found)
             grown.store(matches)
             labels = np.concatenate([categories.labels, np.full(len(new), -1, np.int32)])
-            labels = place(matches, labels, job.settings.cut, job.settings.seed)
+            space = centred_space(grown.founders, job.settings)
+            labels = place(matches, labels, space.read(new.rows), job.settings.cut, job.settings.seed)
             started = labels.max() - categories.labels.max()
+            matrix, vectors = similarity_matrix(matches, job.settings.cut), partial(space.read, grown.nodes.rows)
             # The hierarchy's levels were those of the smaller archive.
-            categories = judged(matches, similarity_matrix(matches, job.settings.cut), labels, np.zeros(0, int))
+            categories = judged(matches, matrix, vectors, labels, np.zeros(0, int))
             grown.output("cut").finish(0, vars(categories))
     grown_output(job.settings, images).finish(0, grown.layout())
     came, left = (pd.Index(a["path"]).get_indexer(b["path"]) < 0 for a, b in permutations([earlier, groups.files]))

@@ -58,7 +58,8 @@ def list_files(
             )
         raise UsageError(
             f"None of the {len(files):,} {where} is an image that can be read. "
-            "Give a folder, archive or list of JPEG, PNG, WebP, TIFF, GIF, BMP, PNM, JPEG 2000, AVIF or HEIC files."
+            "Give a folder, archive or list of JPEG, PNG, WebP, TIFF, GIF, BMP, PNM, JPEG 2000, JPEG XL, AVIF, HEIC "
+            "or camera raw files."
         )
     for note in _notes(listing, exclusions):
         job.progress.note(note)

@@ -17,7 +17,7 @@ from distcat.features.fingerprint import fingerprint
 from distcat.features.isolation import isolated
 from distcat.features.unsupported import unsupported_reason
 from distcat.settings import FeatureSettings
-from distcat.storage.archives import TOO_LARGE
+from distcat.storage.archives import TOO_LARGE, file_name
 from distcat.storage.outputs import SHARD_ROWS, Arrays, Output, overlapped
 from distcat.storage.reading import Unreadable, read_files
 
@@ -82,7 +82,7 @@ class Extraction:
         if isinstance(data, Unreadable) and data.left_out:
             return Fact(file["row"], status="skipped", reason=data.reason), None
         fact = Fact(file["row"])
-        suffix = PurePosixPath(file["path"]).suffix.lower()
+        suffix = PurePosixPath(file_name(file["path"])).suffix.lower()
         if isinstance(data, Unreadable):
             if data.reason == TOO_LARGE and suffix not in IMAGE_SUFFIXES:
                 return replace(fact, status="skipped", reason=unsupported_reason(b"", suffix) or data.reason), None

@@ -7,7 +7,7 @@ from typing import Any
 from distcat.errors import DistcatError, UsageError
 from distcat.storage.folder import Folder
 
-FORMAT = 1
+FORMAT = 2
 MARKER = ".distcat"  # A folder that holds this file is distcat's own, and is never scanned for images.
 _RUN_MARK = b"A distcat run. distcat does not scan a folder that holds this file.\n"
 _STUDY = "store/study"
@@ -58,7 +58,7 @@ def read_record(folder: Folder) -> Record | None:
                 f"{folder} was written by a newer distcat (format {fields['format']}; this one reads up to {FORMAT}). "
                 "Upgrade distcat to open it."
             )
-        return Record(**fields)
+        return Record(**fields | {"format": FORMAT})  # Written again, it may hold what only this format has.
     except (ValueError, TypeError, KeyError) as error:
         raise DistcatError(
             f"{folder}/run.json is damaged ({error}). Delete that file and repeat the first `distcat run` command: "

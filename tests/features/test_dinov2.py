@@ -15,7 +15,8 @@ from skimage import data
 
 from distcat.errors import DistcatError
 from distcat.features import dinov2_model
-from distcat.features.dinov2 import Dinov2, late_patches, squash
+from distcat.features.dinov2 import Dinov2, resize
+from distcat.features.dinov2_central import late_patches
 from distcat.features.dinov2_model import prepare_model
 from distcat.settings import FeatureSettings
 from tests.tiny_model import write_tiny_model
@@ -73,11 +74,11 @@ def plain_tokens(w, square, late):
 
 @pytest.mark.parametrize(("precision", "cosine"), [("float32", 0.99999), ("int8", 0.995)])
 @pytest.mark.parametrize("swiglu", [False, True])
-@pytest.mark.parametrize(("loud", "late"), [(False, 256), (True, 60)])
+@pytest.mark.parametrize(("loud", "late"), [(False, None), (True, None), (True, 60)])
 def test_the_graph_agrees_with_the_plain_formulas(tmp_path, precision, cosine, swiglu, loud, late):
     folder = write_tiny_model(tmp_path / "model", swiglu=swiglu, loud=loud)
     settings = FeatureSettings(model=str(folder), side=224, precision=precision, late_patches=late)
-    square = squash(PHOTO, 224)
+    square = resize(PHOTO, 16, 16)
     tokens = Dinov2(settings, prepare_model(settings)).tokens(square)
     plain = plain_tokens(load_file(folder / "model.safetensors"), square, late_patches(settings))
     assert (tokens * plain).sum(axis=1).min() > cosine
@@ -88,15 +89,25 @@ def test_the_late_patches_are_those_nearest_the_centre():
     assert late_patches(FeatureSettings(side=42, late_patches=99)).tolist() == list(range(9))
 
 
-def test_the_patches_most_like_the_class_token_come_first(network, settings):
-    features, tokens = network(PHOTO), network.tokens(squash(PHOTO, 154))
-    column, row = np.round(features.positions * 2**0.5 * 11 - 0.5).astype(int).T
+def test_the_patches_most_like_the_class_token_come_first(network):
+    features, tokens = network(PHOTO[:144]), network.tokens(resize(PHOTO[:144], 16, 9))
+    column, row = np.round(features.positions * np.hypot(16, 9) - 0.5).astype(int).T
     likeness = tokens[1:] @ tokens[0]
-    assert np.allclose(likeness[late_patches(settings).searchsorted(row * 11 + column)], np.sort(likeness)[::-1][:64])
-    assert (features.descriptors.shape, features.descriptors.dtype) == ((64, 32), np.int8)
+    assert np.allclose(likeness[row * 16 + column], np.sort(likeness)[::-1][:96])
+    assert (features.descriptors.shape, features.descriptors.dtype) == ((96, 32), np.int8)
     vector, mean = features.vector.astype(np.float32), tokens[1:].mean(axis=0)
     assert np.isclose(np.linalg.norm(vector), 1, atol=1e-2)
     assert vector @ mean > tokens[0] @ mean
+    assert vector @ tokens[0] > 0.9
+
+
+@given(height=st.integers(1, 5000), width=st.integers(1, 5000))
+def test_the_grid_has_the_pictures_shape_at_a_bounded_cost(network, height, width):
+    columns, rows = network.grid(np.empty((height, width, 0)))
+    assert 130 <= columns * rows <= 3 * 144
+    assert min(columns, rows) >= 6
+    if max(height, width) <= 12 * min(height, width):
+        assert columns / rows == pytest.approx(width / height, rel=0.2)
 
 
 @given(height=st.integers(1, 300), width=st.integers(1, 300), colour=st.tuples(*[st.integers(0, 255)] * 3))

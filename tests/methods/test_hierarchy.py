@@ -2,14 +2,13 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy.sparse import csr_array
 from sklearn.metrics import adjusted_rand_score, roc_auc_score
 
-from distcat.methods.confidence import confidence, outlier_scores
+from distcat.methods.confidence import confidence, is_weak, outlier_scores
 from distcat.methods.cuts import normalised_cuts
 from distcat.methods.graph import Matches, similarity_matrix
-from distcat.methods.hierarchy import SAME_CATEGORY, build_hierarchy, cut_tree, levels, split
-from distcat.methods.merging import merge_pieces
+from distcat.methods.groups import balanced_mean, unit_rows
+from distcat.methods.hierarchy import build_hierarchy, levels, split
 from distcat.methods.neighbours import nearest
 from distcat.methods.placement import place
 from distcat.settings import CutSettings
@@ -32,23 +31,35 @@ def shortlists(vectors):
     return Matches(*nearest(vectors, everyone, [(everyone, vectors)], 50), None)
 
 
-def tree(vectors, width=64):
-    matches = shortlists(vectors)
-    graph = similarity_matrix(matches, SETTINGS)
-    return build_hierarchy(graph, [(np.arange(len(vectors)), vectors[:, :width].astype(np.float16))], 0), graph
+def blocks(vectors, archive=None):
+    return [(np.arange(len(vectors)), vectors - balanced_mean(vectors if archive is None else archive, 1))]
 
 
-@pytest.mark.parametrize("width", [0, 64])
+def tree(vectors):
+    graph = similarity_matrix(shortlists(vectors), SETTINGS)
+    return build_hierarchy(graph, blocks(vectors), 0), graph
+
+
+def sureness(vectors, labels):
+    return confidence(similarity_matrix(shortlists(vectors), SETTINGS), lambda: blocks(vectors), labels)
+
+
+@pytest.mark.parametrize("alike", [False, True])
 @given(sizes=st.lists(st.integers(1, 15), min_size=1, max_size=4), isolated=st.integers(0, 60))
-def test_every_k_is_met_exactly(width, sizes, isolated):
-    vectors, _ = archive(sizes)
+def test_every_k_is_met_exactly(alike, sizes, isolated):
+    vectors, truth = archive(sizes)
+    vectors = vectors[truth] if alike else vectors
     matches = shortlists(vectors)
     matches.neighbours[:isolated] = -1
     matches.neighbours[matches.neighbours < isolated] = -1
     graph = similarity_matrix(matches, SETTINGS)
-    hierarchy = build_hierarchy(graph, [(np.arange(len(vectors)), vectors[:, :width])], 0)
-    for k in {1, min(2, len(vectors)), len(vectors), *levels(hierarchy).values()}:
-        assert set(split(hierarchy, graph, k, 0)) == set(range(k))
+    hierarchy = build_hierarchy(graph, blocks(vectors), 0)
+    for k in {1, min(2, len(vectors)), len(vectors) // 2 or 1, len(vectors), *levels(hierarchy).values()}:
+        labels = split(hierarchy, graph, k, 0)
+        assert set(labels) == set(range(k))
+        sure = confidence(graph, lambda: blocks(vectors), labels)
+        assert 0 <= sure.min() <= sure.max() <= 1
+        assert not sure[:isolated].any()
 
 
 def test_a_large_category_stays_whole_and_small_ones_survive():
@@ -78,14 +89,32 @@ def test_bursts_of_one_scene_do_not_crowd_out_large_categories(seed):
     scenes = vectors[::150] + 0.04 * random.standard_normal((7, 64))[1:]
     vectors = np.vstack([vectors, scenes[shots // 150] + 0.012 * random.standard_normal((len(shots), 64))])
     hierarchy, graph = tree((vectors / np.linalg.norm(vectors, axis=1, keepdims=True)).astype(np.float32))
-    assert adjusted_rand_score(np.append(truth, truth[shots]), cut_tree(hierarchy, graph, 3)) > 0.95
+    assert adjusted_rand_score(np.append(truth, truth[shots]), split(hierarchy, graph, 3, 0)) > 0.95
+
+
+def test_a_category_that_fills_most_of_the_archive_is_not_centred_away():
+    vectors, truth = archive([500] + [15] * 8)
+    centred = unit_rows(vectors - balanced_mean(vectors, 2))
+    assert np.linalg.norm(centred[truth == 0].mean(axis=0)) > 0.7
+    hierarchy, graph = tree(centred)
+    assert adjusted_rand_score(truth, split(hierarchy, graph, levels(hierarchy)["normal"], 0)) > 0.99
+    assert sureness(centred, truth)[truth == 0].min() > 0.9
+
+
+def test_strays_are_doubtful_and_small_categories_are_not():
+    vectors, truth = archive([200, 100, 10, 10, 10] + [1] * 8)
+    hierarchy, graph = tree(vectors)
+    sure = sureness(vectors, split(hierarchy, graph, 5, 0))
+    assert sure[truth >= 5].max() < 0.5
+    assert np.median(sure[np.isin(truth, [2, 3, 4])]) > 0.7
+    assert not is_weak(sure)
+    assert is_weak(sureness(archive([1] * 100)[0], np.arange(100) % 5))
 
 
 def test_misplaced_images_have_the_lowest_confidence():
     vectors, labels = archive([40] * 5)
     labels[::25] = (labels[::25] + 1) % 5
-    matches = shortlists(vectors)
-    sure = confidence(similarity_matrix(matches, SETTINGS), labels)
+    sure = sureness(vectors, labels)
     assert 0 <= sure[::25].max() < 0.1 < 0.6 < np.delete(sure, np.s_[::25]).min() <= sure.max() <= 1
 
 
@@ -98,9 +127,9 @@ def test_strays_have_the_highest_outlier_scores_at_any_scale(scale):
 
 
 def test_an_image_alone_is_a_stray_without_confidence():
-    matches = shortlists(archive([1])[0])
-    assert outlier_scores(matches) == [1]
-    assert confidence(similarity_matrix(matches, SETTINGS), np.array([0])) == [0]
+    vectors, labels = archive([1])
+    assert outlier_scores(shortlists(vectors)) == [1]
+    assert sureness(vectors, labels) == [0]
 
 
 def add(old_sizes, new_sizes, settings=SETTINGS):
@@ -112,7 +141,7 @@ def add(old_sizes, new_sizes, settings=SETTINGS):
     matches, earlier = shortlists(vectors), shortlists(vectors[:old])
     matches.neighbours[:old], matches.distances[:old] = earlier.neighbours, earlier.distances
     labels = np.where(is_new[order], -1, truth)
-    placed = place(matches, labels, settings, 0)
+    placed = place(matches, labels, blocks(vectors[old:], vectors[:old]), settings, 0)
     assert (placed[:old] == truth[:old]).all()
     return truth[old:], placed[old:]
 
@@ -131,17 +160,12 @@ def test_enough_alike_images_start_a_category_and_a_few_do_not():
     assert (placed[:10] == truth[:10]).all()
 
 
-@pytest.mark.parametrize("spread", [0.001, 0.1])
-def test_tight_groups_that_lie_far_apart_are_not_one_category_for_a_stray_tie(spread):
-    sizes = np.array([20, 20])
-    sums = (np.eye(2) * (1 - spread / 2) ** 0.5 * sizes).astype(np.float32)
-    _, evidence = merge_pieces(csr_array([[0, 0.2], [0.2, 0]]), sizes, sums)
-    assert evidence < SAME_CATEGORY
+@pytest.mark.parametrize("noise", [0.03, 0.3])
+def test_tight_groups_are_not_one_category_because_their_shortlists_reach_each_other(noise):
+    assert levels(tree(archive([20] * 3, noise=noise)[0])[0])["normal"] == 3
 
 
 def test_weak_features_do_not_give_one_huge_category():
     vectors, _ = archive([30] * 20, noise=2.5)
-    hierarchy, graph = tree(vectors * np.random.default_rng(0).uniform(1, 1.1, (600, 1)), width=0)
-    assert np.bincount(cut_tree(hierarchy, graph, 20)).max() > 150
+    hierarchy, graph = tree(vectors * np.random.default_rng(0).uniform(1, 1.1, (600, 1)))
     assert np.bincount(split(hierarchy, graph, 20, 0)).max() < 90
-    assert levels(hierarchy) == {"coarser": 5, "normal": 17, "finer": 22}

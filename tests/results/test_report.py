@@ -11,12 +11,13 @@ import pytest
 from PIL import Image
 from playwright.sync_api import expect
 
+from distcat import demo
 from distcat.results.edit import _with_file
 from distcat.results.edited import Edited
 from distcat.results.edits_file import read_edits
 from distcat.results.publish import publish
 from distcat.results.report import write
-from tests.archives import snapshot
+from tests.archives import cli, snapshot, write_archive
 
 HOSTILE = """</script><img src=x onerror="window.hit=1"> {{ 1 }} <!-- '&amp; 猫"""
 
@@ -155,6 +156,13 @@ def test_unsaved_edits_stay_with_their_run_and_cut(page, sort, run, tmp_path):
     visit(page, run.edit(download.value.path()))
     expect(page.locator(".notice")).to_contain_text("the name 'unsaved'")
     assert "unsaved" in sizes(sort(None, run.location, 3))
+
+
+def test_a_weak_structure_is_named_in_the_page_and_the_summary(page, sort, tmp_path):
+    run = sort(write_archive(tmp_path / "singles", demo.SUBJECTS, count=1), tmp_path / "run", "auto")
+    visit(page, run)
+    expect(page.locator(".notice")).to_contain_text("structure is weak")
+    assert "structure is weak" in cli("status", run.location).stdout
 
 
 def test_every_view_shows_its_part_and_file_names_stay_text(page, sort, photos, tmp_path):

@@ -66,6 +66,7 @@ def write_report(run: Edited) -> None:
         "location": str(folder),
         "account": account(result.files),
         "categories": [[number, run.names.get(number, ""), nearest[number]] for number in run.numbers],
+        "weak": result.weak,
         "notCarried": run.not_carried[:_LOST_LISTED],
         "limits": {"typical": TYPICAL, "doubtful": DOUBTFUL, "name": MAX_NAME, "shardRows": SHARD_ROWS},
         "images": data.add("images", digest(*columns.values()), lambda: _encoded(columns)),

@@ -96,6 +96,7 @@ loadImages().then(() => {
   groupCopies();
   readDraft();
   stored(offerEarlierDrafts);
+  if (RUN.weak) notice("The structure is weak: many images fit their category poorly. Read these categories as rough groups.");
   if (RUN.notCarried.length) {
     notice(html("details", {}, html("summary", {}, "Some earlier edits do not fit these categories. They are kept for a later cut."),
       html("ul", {}, RUN.notCarried.map((text) => html("li", {}, text)))));

@@ -1,0 +1,60 @@
+"""Groups of images as the cut sees them: the edge weight between them, their sizes and their summed vectors."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from distcat.methods.multilevel import contract, membership
+from distcat.methods.neighbours import nearest
+
+Blocks = Iterable[tuple[np.ndarray, np.ndarray]]  # images' numbers and their vectors, a block at a time
+
+
+@dataclass(frozen=True)
+class Groups:
+    """weights: (m, m), with a group's inner weight on the diagonal. sizes: (m,). sums: (m, V)."""
+
+    weights: csr_array
+    sizes: np.ndarray
+    sums: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.sizes)
+
+    def joined(self, labels: np.ndarray) -> "Groups":
+        members = membership(labels, labels.max() + 1).T
+        return Groups(contract(self.weights, labels), members @ self.sizes, members @ self.sums)
+
+
+def summed_vectors(labels: np.ndarray, vectors: Blocks) -> np.ndarray:
+    """(m, V) sum of each label's vectors."""
+    count = labels.max() + 1
+    # Sums of float16 values are exact in float64, so the order of the blocks cannot matter.
+    parts = (
+        membership(labels[numbers], count).T @ block.astype(np.float16).astype(float) for numbers, block in vectors
+    )
+    return sum(parts, start=next(parts)).astype(np.float32)
+
+
+def balanced_mean(vectors: np.ndarray, power: int) -> np.ndarray:
+    """The mean, where each image counts in inverse to how many are like it, by their cosines to this power.
+
+    The plain mean lies inside a category that fills most of an archive, and centring would leave only its details.
+    """
+    directions = unit_rows(vectors.astype(np.float32))
+    alike = ((directions @ directions.T).clip(min=0) ** power).sum(axis=1)
+    return np.average(vectors, axis=0, weights=1 / np.maximum(alike, 1)).astype(np.float32)
+
+
+def nearest_others(points: np.ndarray, count: int) -> np.ndarray:
+    """(m, count) the numbers of each point's nearest."""
+    numbers = np.arange(len(points))
+    blocks = ((block, points[block]) for block in np.array_split(numbers, len(points) // 1024 + 1))
+    return nearest(points, numbers, blocks, count)[0]
+
+
+def unit_rows(rows: np.ndarray) -> np.ndarray:
+    """Rows of zeros stay zero."""
+    return rows / np.maximum(np.linalg.norm(rows, axis=-1, keepdims=True), np.float32(1e-12))
