@@ -35,8 +35,6 @@ from distcat.storage.folder import Folder
 from distcat.storage.outputs import Store
 from distcat.storage.record import require_record
 
-FACTORS = (2 / 3, 1, 3 / 2)  # Each constant is tried at these multiples of its value.
-
 
 @dataclass(frozen=True)
 class Archive:
@@ -62,7 +60,9 @@ def score(archive: Archive, seed: int) -> float:
     return np.mean([right.mean(), agreement(archive.classes, chosen)["ari"], auroc])
 
 
-def scores(folder: Path, constants: list[str], seeds: list[int]) -> dict[tuple[str, float], float]:
+def scores(
+    folder: Path, constants: list[str], factors: list[float], seeds: list[int]
+) -> dict[tuple[str, float], float]:
     """For each constant and factor."""
     archive = load(folder)
 
@@ -72,7 +72,7 @@ def scores(folder: Path, constants: list[str], seeds: list[int]) -> dict[tuple[s
 
     as_it_is = varied(constants[0], 1)
     return {
-        (name, factor): as_it_is if factor == 1 else varied(name, factor) for name in constants for factor in FACTORS
+        (name, factor): as_it_is if factor == 1 else varied(name, factor) for name in constants for factor in factors
     }
 
 
@@ -80,6 +80,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("constants", nargs="*", default=[name for name in vars(fitted) if name.isupper()])
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1])
+    parser.add_argument("--factors", type=float, nargs="+", default=[2 / 3, 1, 3 / 2], help="the multiples to try")
     parser.add_argument("--keep", type=Path, help="a folder for the runs, as for `accuracy`")
     asked, folders = parser.parse_args(), {}
     with tempfile.TemporaryDirectory() as scratch, ProcessPoolExecutor() as pool:
@@ -87,10 +88,14 @@ def main() -> None:
             folders[name] = run_folder((asked.keep or Path(scratch)).absolute(), "default", name, draw(name, 0))
             if not folders[name].exists():
                 sort(draw(name, 0), folders[name])
-        found = list(pool.map(partial(scores, constants=asked.constants, seeds=asked.seeds), folders.values()))
+        found = list(
+            pool.map(
+                partial(scores, constants=asked.constants, factors=asked.factors, seeds=asked.seeds), folders.values()
+            )
+        )
     table = pd.DataFrame(found, index=[name.partition("/")[0] for name in folders]).groupby(level=0).mean()
     for constant in asked.constants:
-        tried = pd.DataFrame({getattr(fitted, constant) * factor: table[constant, factor] for factor in FACTORS})
+        tried = pd.DataFrame({getattr(fitted, constant) * factor: table[constant, factor] for factor in asked.factors})
         choices = pd.Series({name: tried.drop(name).mean().idxmax() for name in SETS})
         left_out = np.mean([tried.loc[name, value] for name, value in choices.items()])
         shown = (f"{value:.3g} scores {tried[value].mean():.3f}, chosen {sum(choices == value)}x" for value in tried)

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PositiveInt, model_validator
 
 Detector = Literal["sift", "surf", "fast", "star", "orb", "dense", "random", "hessian_affine", "harris_laplace"]
 Descriptor = Literal["sift", "rootsift", "surf", "brief", "orb", "freak"]
@@ -11,6 +11,10 @@ Distance = Literal["euclidean", "cosine", "correlation", "hamming"]
 CutMethod = Literal["hierarchy", "ncut", "kmeans", "birch", "dbscan", "agglomerative", "agglomerative_distance"]
 
 PATCH = 14  # pixels along the side of a DINOv2 patch
+
+
+def _or_none(value: object) -> object:
+    return None if value == "none" else value
 
 
 def _split_names(value: object) -> object:
@@ -29,8 +33,8 @@ class FeatureSettings(Section):
         default=168, ge=28, le=2048, description="Pixels: of a square picture for DINOv2; the longer side for keypoints"
     )
     max_features: int = Field(default=96, ge=2, le=4096, description="The most patches or keypoints kept for an image")
-    late_patches: int | None = Field(
-        default=None, ge=1, description="Gives format 1's features, of so many patches nearest the centre"
+    late_patches: Annotated[PositiveInt | None, BeforeValidator(_or_none)] = Field(
+        default=None, description="Gives format 1's features, of so many patches nearest the centre"
     )
     model: str = Field(default="facebook/dinov2-small", description="DINOv2 weights: a Hugging Face name or a folder")
     precision: Literal["int8", "float32"] = Field(default="int8", description="DINOv2's arithmetic")

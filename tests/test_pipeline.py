@@ -47,7 +47,7 @@ def test_a_run_sorts_the_subjects_and_writes_its_four_files(finished):
     assert (subjects[matrix.argmax(axis=1)] == subjects).mean() >= 0.9
 
     record = json.loads((finished / "run.json").read_text())
-    assert record["format"] == 1
+    assert record["format"] == 2
     assert {"scan", "extract", "dedupe", "codebook", "encode", "shortlist", "match", "cut"} <= record["seconds"].keys()
 
 
@@ -143,16 +143,17 @@ DAMAGE = {"deleted": lambda path: path.unlink(), "emptied": lambda path: path.wr
         "outputs/words-*/words/c.0*",
         "outputs/*/done/0",
         "outputs/*/*/*",
+        "outputs/features-*/versions/*/*",
         "manifest",
     ],
 )
 def test_damaged_pieces_are_noticed_as_they_are_read_and_computed_again(finished, client, damage, pattern, monkeypatch):
     monkeypatch.setattr("distcat.stages.extract._AUDITED_BYTES", 0)
     expected = distcat.Run(finished).table()
-    for stage in "cut", "hierarchy", "graph", "match", "shortlist":  # As if it had stopped before them.
+    for stage in "cut", "tree", "graph", "match", "shortlist":  # As if it had stopped before them.
         for output in finished.glob(f"store/outputs/{stage}-*"):
             shutil.rmtree(output)
-    victims = [path for path in finished.glob(f"store/{pattern}") if path.stat().st_size]
+    victims = [path for path in finished.glob(f"store/{pattern}") if path.is_file() and path.stat().st_size]
     assert victims
     for path in victims:
         DAMAGE[damage](path)
@@ -182,7 +183,7 @@ def test_features_that_outgrow_a_worker_are_dealt_out_with_the_same_result(
 
 def test_pieces_that_were_made_of_other_images_are_not_resumed(finished, client, monkeypatch):
     expected = distcat.Run(finished).table()
-    for stage in "cut", "hierarchy", "graph":
+    for stage in "cut", "tree", "graph":
         shutil.rmtree(*finished.glob(f"store/outputs/{stage}-*"))
     monkeypatch.setattr(match, "neighbourhood_order", lambda neighbours: np.arange(len(neighbours))[::-1])
     pd.testing.assert_frame_equal(distcat.categorize(output=finished, client=client).table(), expected)

@@ -52,7 +52,7 @@ def test_k_and_granularity_take_each_others_place():
         ({"k": True}, "cut.k"),
         ({"k": 2.5}, "cut.k"),
         ({"k": 5, "cut.method": "dbscan"}, "its own number"),
-        ({"encode.distance": "hamming"}, "sbin"),
+        ({"encode.distance": "hamming", "encode.weighting": "l2"}, "sbin"),
         ({"features.side": 100}, "such as 98"),
         ({"match.tolerance": "nan"}, "finite"),
     ],

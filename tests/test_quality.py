@@ -46,7 +46,7 @@ def test_a_tall_strip_is_known_by_what_it_shows(mixed, tmp_path):
     assert all("/cat/" in found["path"] for found in mixed.similar(tmp_path / "strip" / "0.png", 5))
 
 
-@pytest.mark.parametrize(("subject", "corner"), [("motorcycle", np.s_[:160, :160]), ("coffee", np.s_[-160:, -160:])])
+@pytest.mark.parametrize(("subject", "corner"), [("cat", np.s_[:160, :160]), ("coffee", np.s_[-160:, -160:])])
 def test_what_lies_in_a_corner_counts(mixed, tmp_path, subject, corner):
     scene = np.dstack([data.grass()[:400, :400]] * 3)
     scene[corner] = next(views(subject, 1, seed=1)).resize((160, 160))

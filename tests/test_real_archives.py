@@ -122,7 +122,7 @@ def test_an_unmounted_source_stops_the_rerun_and_changes_nothing(sort, photos, t
 
 def test_a_newer_format_is_refused(sort, archive, finished):
     record = finished / "run.json"
-    record.write_text(record.read_text().replace('"format": 1', '"format": 2'))
+    record.write_text(record.read_text().replace('"format": 2', '"format": 3'))
     for call in lambda: sort(archive, finished), lambda: distcat.open_run(finished):
         with pytest.raises(DistcatError, match="newer distcat"):
             call()

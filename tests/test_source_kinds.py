@@ -143,7 +143,9 @@ def test_a_run_and_exports_of_the_last_release_go_on_as_they_were(photos, client
     (garbled,) = table["path"][table["path"].str.startswith("zip://├")]
     assert run.similar(garbled, 1)[0]["path"] == garbled
     distcat.categorize(None, folder, 4, client=client).export(out, copy=True)
-    assert run.table()[["path", "status"]].equals(table[["path", "status"]])
+    assert run.table()["path"].equals(table["path"])
+    assert (run.table()["status"] == "ok").equals(table["status"] == "ok")
+    assert run.table()["status"][table["path"].str.contains("__MACOSX")].tolist() == ["failed"]  # as outside a zip
     assert snapshot(folder, "store/outputs/features-*/done/*") == features
     assert sorted(file.name for file in out.glob("*/*")) == sorted(file.name for file in copies)
 

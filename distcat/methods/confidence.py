@@ -21,15 +21,16 @@ def confidence(graph: csr_array, vectors: Callable[[], Blocks], labels: np.ndarr
     It is high where the image's vector and its matches both point to its category, and that is usual in the category.
     The vectors are centred on the archive.
     """
-    sure = np.sqrt(_at_home(graph, labels, _at_home(graph, labels, np.ones(len(labels)))))
-    if labels.max() > 0:
-        sure *= expit(_margins(vectors, labels) / fitted.SOFTNESS)
+    if not labels.any():  # One category says nothing of any image.
+        return np.zeros(len(labels))
+    stays_for_two_steps = _at_home(graph, labels, _at_home(graph, labels, np.ones(len(labels))))
+    sure = np.sqrt(stays_for_two_steps) * expit(_margins(vectors, labels) / fitted.SOFTNESS)
     return sure * np.sqrt(np.bincount(labels, sure) / np.bincount(labels))[labels]
 
 
 def is_weak(confidences: np.ndarray) -> bool:
     """Whether the images are, on average, more likely out of place than in it."""
-    return bool(len(confidences) and confidences.mean() < 0.5)
+    return bool(len(confidences) > 1 and confidences.mean() < 0.5)
 
 
 def _at_home(graph: csr_array, labels: np.ndarray, values: np.ndarray) -> np.ndarray:

@@ -15,7 +15,7 @@ from distcat.methods.spectral import MICRO_CLUSTERS, spectral_cut
 
 MICRO_SIZE = 64  # A large archive gets more micro-clusters, of this many images on average.
 LEVEL_STEP = 3  # the factor in affinity from one level to the next, and the largest in their numbers of categories
-PARTS = 4  # that a category is divided into, on average, when its borders are checked
+FEWEST_PARTS = 10  # of two images or more, so that a tiny archive can still have several categories
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,8 @@ def build_hierarchy(graph: csr_array, vectors: Blocks, seed: int) -> Hierarchy:
     groups = _groups(graph, micro, sums)
     merges, _ = agglomerate(groups, average_linkage)
     # Enough parts that few span two categories, and few enough that each one's edges are more than noise.
-    parts = np.clip(min(images // 5, max(4 * images**0.5, images / MICRO_SIZE)), 1, len(groups))
+    most = max(images // 5, min(images // 2, FEWEST_PARTS))
+    parts = np.clip(min(most, max(4 * images**0.5, images / MICRO_SIZE)), 1, len(groups))
     _, affinities = agglomerate(groups.joined(cut_tree(merges, int(parts))), conductance_linkage)
     return Hierarchy(micro, sums, merges, affinities)
 
@@ -94,7 +95,7 @@ def _groups(graph: csr_array, micro: np.ndarray, sums: np.ndarray) -> Groups:
 def _regrouped(groups: Groups, labels: np.ndarray, k: int) -> np.ndarray:
     """The categories divided into parts and merged again without regard to size, with a head start for their own."""
     within, _ = agglomerate(groups, average_linkage, _scaled_across(groups.weights, labels, 0))
-    divided = np.column_stack([labels, cut_tree(within, min(PARTS * k, len(groups)))])
+    divided = np.column_stack([labels, cut_tree(within, min(round(fitted.PARTS * k), len(groups)))])
     distinct, parts = np.unique(divided, axis=0, return_inverse=True)
     groups = groups.joined(parts)
     merges, _ = agglomerate(

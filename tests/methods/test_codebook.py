@@ -69,9 +69,9 @@ def test_no_descriptors_give_no_words():
 def test_learning_keeps_to_one_thread_whatever_the_caller_allows(learn, monkeypatch):
     seen, real = [], MiniBatchKMeans.fit
 
-    def fit(*arguments):
+    def fit(*arguments, **options):
         seen.extend(pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "openmp")
-        return real(*arguments)
+        return real(*arguments, **options)
 
     monkeypatch.setattr(MiniBatchKMeans, "fit", fit)
     with threadpool_limits(2, "openmp"):

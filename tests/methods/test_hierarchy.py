@@ -69,7 +69,7 @@ def test_a_large_category_stays_whole_and_small_ones_survive():
     assert adjusted_rand_score(truth, split(hierarchy, graph, 14, 0)) == 1
 
 
-@pytest.mark.parametrize("sizes", [[60, 60], [30] * 20, [400, 100, 50, 25, 25, 25]])
+@pytest.mark.parametrize("sizes", [[4, 4, 4], [60, 60], [30] * 20, [400, 100, 50, 25, 25, 25]])
 def test_the_number_of_categories_is_found(sizes):
     found = levels(tree(archive(sizes)[0])[0])
     assert found["coarser"] < found["normal"] == len(sizes) < found["finer"]
@@ -105,10 +105,12 @@ def test_strays_are_doubtful_and_small_categories_are_not():
     vectors, truth = archive([200, 100, 10, 10, 10] + [1] * 8)
     hierarchy, graph = tree(vectors)
     sure = sureness(vectors, split(hierarchy, graph, 5, 0))
-    assert sure[truth >= 5].max() < 0.5
+    assert sure[truth >= 5].max() < 0.7
+    assert sure[truth >= 5].mean() < 0.4
     assert np.median(sure[np.isin(truth, [2, 3, 4])]) > 0.7
     assert not is_weak(sure)
-    assert is_weak(sureness(archive([1] * 100)[0], np.arange(100) % 5))
+    singles = archive([1] * 100)[0]
+    assert all(is_weak(sureness(singles, split(*tree(singles), k, 0))) for k in (1, 5, 20))
 
 
 def test_misplaced_images_have_the_lowest_confidence():

@@ -49,7 +49,7 @@ def test_each_weighting_follows_its_formula(weighting):
 def test_words_are_dropped_before_an_image_is_normalised():
     counts = np.array([[9, 3, 0, 4], [9, 4, 1, 3]], np.float32)
     expected = np.array([[0, 0.6, 0, 0.8], [0, 0.8, 0, 0.6]])
-    assert encode(counts, drop_frequent=0.25, drop_rare=0.25) == pytest.approx(expected)
+    assert encode(counts, weighting="l2", drop_frequent=0.25, drop_rare=0.25) == pytest.approx(expected)
 
 
 @pytest.mark.parametrize(("distance", "factor"), [("cosine", 2), ("correlation", 2), ("hamming", 8)])
@@ -60,7 +60,8 @@ def test_squared_euclidean_distance_is_the_named_one_over_the_kept_words(distanc
 
 
 def test_the_histogram_joins_a_whole_image_vector_at_its_weight():
-    vectors = encode(np.array([[3, 4], [0, 0]], np.float32), np.eye(2, dtype=np.float16), histogram_weight=0.75)
+    counts = np.array([[3, 4], [0, 0]], np.float32)
+    vectors = encode(counts, np.eye(2, dtype=np.float16), weighting="l2", histogram_weight=0.75)
     assert vectors == pytest.approx(np.array([[0.8, 0, 0.36, 0.48], [0, 1, 0, 0]]))
 
 
