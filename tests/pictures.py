@@ -13,8 +13,8 @@ def saved(image, form="PNG", **options):
     return file.getvalue()
 
 
-def paged(images, form):
-    return saved(images[0], form, save_all=True, append_images=images[1:])
+def paged(images, form, **options):
+    return saved(images[0], form, save_all=True, append_images=images[1:], **options)
 
 
 def resaved(content, form="PNG", **options):
@@ -26,9 +26,11 @@ def tiff(samples, **options):
     return file.getvalue()
 
 
-def taken(time):
+def taken(time, subsecond=None):
     exif = Image.Exif()
     exif.get_ifd(ExifTags.IFD.Exif)[ExifTags.Base.DateTimeOriginal] = time
+    if subsecond is not None:
+        exif.get_ifd(ExifTags.IFD.Exif)[ExifTags.Base.SubsecTimeOriginal] = subsecond
     return exif.tobytes()
 
 

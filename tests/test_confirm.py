@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from PIL import Image, ImageDraw, ImageEnhance
+from PIL import Image, ImageDraw, ImageEnhance, ImageFilter
 from skimage import data
 
 from benchmarks.duplicates import ALTERATIONS, altered, invoice, jpeg
@@ -13,6 +13,7 @@ from distcat.features.decoding import decode
 from distcat.features.fingerprint import fingerprint
 from distcat.methods.alignment import UNMOVED
 from distcat.methods.duplicates import KEEP_EITHER, Verdict, copy_placement
+from distcat.methods.provenance import gains
 from distcat.stages.confirm import confirm
 from tests.pictures import dng, paged, resaved, saved, taken, tiff
 
@@ -68,6 +69,57 @@ def test_more_pixels_or_bytes_do_not_make_a_copy_the_one_to_keep(copy):
 def test_a_large_picture_is_kept_over_a_cleaner_reduction(quality):
     large = Image.fromarray(data.coffee())
     assert keeps(jpeg(large, quality), saved(large.reduce(2)))
+
+
+def scaled(image, *scales):
+    for scale in scales:
+        image = image.resize((round(320 * scale), round(240 * scale)), Image.Resampling.LANCZOS)
+    return image
+
+
+SOFTER = {
+    "halved and enlarged back": remade(lambda image: scaled(image, 0.5, 1), quality=100),
+    "halved and enlarged further": remade(lambda image: scaled(image, 0.5, 2)),
+    "reduced a little and enlarged": remade(lambda image: scaled(image, 2 / 3, 1.5), "PNG"),
+    "blurred": remade(lambda image: image.filter(ImageFilter.GaussianBlur(0.6)), quality=100),
+    "blurred and turned": remade(
+        lambda image: image.filter(ImageFilter.GaussianBlur(0.6)).rotate(90, expand=True), quality=100
+    ),
+}
+
+
+@pytest.mark.parametrize("copy", SOFTER)
+@pytest.mark.parametrize(
+    "sharp",
+    [ORIGINAL, resaved(ORIGINAL), remade(lambda image: image.crop((8, 8, 312, 232)))],
+    ids=["JPEG", "PNG", "crop"],
+)
+def test_a_softer_copy_never_replaces_a_sharp_one(sharp, copy):
+    assert not verdict(SOFTER[copy], sharp) & Verdict.KEEP_FIRST
+    assert not verdict(sharp, SOFTER[copy]) & Verdict.KEEP_SECOND
+
+
+def test_a_sharpened_and_more_compressed_copy_does_not_replace_its_original():
+    sharpened = remade(lambda image: image.filter(ImageFilter.UnsharpMask(0.7, 50, 0)), quality=85)
+    assert verdict(ORIGINAL, sharpened) == Verdict.VERSIONS
+
+
+@pytest.mark.parametrize("quality", [55, 60, 65])
+def test_coefficients_that_a_second_saving_rounds_up_are_no_detail(quality):
+    first = jpeg(PHOTO, 75)
+    assert verdict(first, resaved(first, "JPEG", quality=quality)) & Verdict.KEEP_FIRST
+
+
+def test_noise_is_no_detail():
+    noisy = np.asarray(PHOTO) + np.random.default_rng(0).normal(0, 8, (240, 320, 1))
+    assert max(gains(Image.fromarray(noisy.clip(0, 255).astype(np.uint8)), PHOTO, UNMOVED)) < 1.02
+
+
+@pytest.mark.parametrize("factor", [2, 9])
+def test_a_large_picture_is_no_softer_than_its_reduction(factor):
+    large = Image.fromarray(data.coffee())
+    small = large.resize((600 // factor, 400 // factor), Image.Resampling.LANCZOS)
+    assert gains(small, large, UNMOVED)[0] == pytest.approx(1, abs=0.05)
 
 
 def test_a_sharp_crop_and_a_small_whole_each_have_what_the_other_lacks():
@@ -167,3 +219,37 @@ def test_two_exposures_stay_and_a_copy_without_its_date_goes():
     first, second = (saved(PHOTO, "JPEG", exif=taken(f"2020:01:02 03:04:0{second}")) for second in (5, 6))
     assert both_stay(first, second)
     assert keeps(first, saved(PHOTO, "JPEG", comment="longer than the date" * 20))
+
+
+@pytest.mark.parametrize("form", ["JPEG", "PNG", "WEBP", "AVIF"])
+def test_frames_of_a_burst_differ_in_their_part_of_a_second(form):
+    def frame(subsecond):
+        return saved(PHOTO, form, exif=taken("2020:01:02 03:04:05", subsecond))
+
+    assert both_stay(frame("10"), frame("60"))
+    assert both_stay(frame("00"), frame("05"))
+    assert verdict(frame("5"), frame("500 ")) == KEEP_EITHER
+    assert keeps(frame("10"), frame(None))
+    assert keeps(frame("10"), frame("  "))
+
+
+def test_a_time_is_not_given_up_for_more_pixels():
+    small, time = PHOTO.resize((240, 180)), "2020:01:02 03:04:05"
+    assert verdict(saved(small, "JPEG", exif=taken(time)), ORIGINAL) == Verdict.VERSIONS
+    assert both_stay(saved(small, "JPEG", exif=taken(time, "10")), saved(PHOTO, "JPEG", exif=taken(time)))
+
+
+def test_a_whole_file_is_not_given_up_for_a_damaged_one_with_a_time():
+    assert both_stay(saved(PHOTO, "JPEG", exif=taken("2020:01:02 03:04:05"))[:-2], saved(PHOTO, "JPEG"))
+
+
+@pytest.mark.parametrize("form", ["GIF", "PNG", "WEBP", "AVIF"])
+def test_an_animations_timing_is_content(form):
+    fast = paged([PHOTO, OTHER], form, duration=[50, 50])
+    for durations in [2000, 50], [50, 2000]:
+        assert verdict(fast, paged([PHOTO, OTHER], form, duration=durations)) == Verdict.VERSIONS
+    assert verdict(fast, fast + b"\0") == KEEP_EITHER
+
+
+def test_a_still_has_no_timing():
+    assert verdict(saved(PHOTO, "GIF", duration=50), saved(PHOTO, "GIF", duration=2000)) == KEEP_EITHER

@@ -1,12 +1,14 @@
 """Everything that a file shows, at full size: what confirming a copy compares."""
 
 import hashlib
+import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 
 import numpy as np
-from PIL import Image
+from PIL import ExifTags, Image
 
 from distcat.features import jpegxl, raw, repair, tiff
 from distcat.features.decoding import FULL_SIZE, Frame, first_frame, loaded_frame, opened, sampled_frame
@@ -26,6 +28,8 @@ class Page:
     alpha: Image.Image | None  # where any of it is transparent
     unseen: bytes  # a digest of whatever else the page holds, such as more bits, bands or layers; empty for none
     time: datetime | None
+    subsecond: float | None  # the part of a second after `time`, which tells the frames of a burst apart
+    duration: int | None  # milliseconds for which a frame of an animation is shown
     is_damaged: bool
     has_palette: bool
     is_lossless: bool
@@ -75,6 +79,8 @@ def _sought(image: Image.Image, number: int) -> Frame:
 
 def _page(frame: Frame, unseen: bytes, is_lossless: bool) -> Page:
     image = frame.image
+    duration = round(image.info.get("duration") or 0)
+    is_timed = duration and getattr(image, "is_animated", False)
     samples = np.asarray(image) if is_deep_grey(image) else frame.samples
     if samples is not None:
         unseen += np.ascontiguousarray(samples, samples.dtype.newbyteorder("=")).tobytes()
@@ -85,11 +91,20 @@ def _page(frame: Frame, unseen: bytes, is_lossless: bool) -> Page:
         alpha=frame.upright(alpha) if alpha and alpha.getextrema() != (255, 255) else None,
         unseen=hashlib.sha256(unseen).digest() if unseen else b"",
         time=frame.time,
+        subsecond=_subsecond(image) if frame.time else None,
+        duration=duration if is_timed else None,
         is_damaged=bool(frame.damage),
         has_palette=image.mode in ("P", "1"),
         is_lossless=is_lossless,
         steps=steps.T if frame.orientation in (5, 6, 7, 8) else steps,
     )
+
+
+def _subsecond(image: Image.Image) -> float | None:
+    with suppress(Exception):  # Broken metadata is ignored.
+        text = image.getexif().get_ifd(ExifTags.IFD.Exif)[ExifTags.Base.SubsecTimeOriginal]
+        return float("0." + re.findall(r"\d+", text.decode() if isinstance(text, bytes) else str(text))[0])
+    return None
 
 
 def _is_lossless(data: bytes, image: Image.Image) -> bool:

@@ -53,9 +53,14 @@ def redrawn(
     image: Image.Image, box: Box, other: Image.Image, placement: np.ndarray, method: int = Image.Resampling.LANCZOS
 ) -> Image.Image:
     """That box of the first picture, as resampled from the second."""
+    corners = corners_in(image, box, other, placement)
+    return other.resize((box[2] - box[0], box[3] - box[1]), method, corners.ravel().tolist())
+
+
+def corners_in(image: Image.Image, box: Box, other: Image.Image, placement: np.ndarray) -> np.ndarray:
+    """Left and top, then right and bottom, of that box of the first picture, in the second's pixels."""
     low, high = _edges(placement)
-    corners = (low + np.reshape(box, (2, 2)) / image.size * (high - low)) * other.size
-    return other.resize((box[2] - box[0], box[3] - box[1]), method, corners.clip(0, other.size).ravel().tolist())
+    return ((low + np.reshape(box, (2, 2)) / image.size * (high - low)) * other.size).clip(0, other.size)
 
 
 def margins(a: Image.Image, b: Image.Image, placement: np.ndarray) -> tuple[bool, bool]:

@@ -4,17 +4,22 @@ Saving rounds each block's cosine coefficients to whole steps. So a picture diff
 spread evenly over one step. It differs by more from a worse copy of itself, and by less from a faithful one.
 """
 
+from functools import lru_cache
+
 import cv2
 import numpy as np
 from PIL import Image
 from scipy.fft import dct
 
-from distcat.methods.confirmation import Box, redrawn, shared_box
+from distcat.methods.confirmation import Box, corners_in, redrawn, shared_box
 
 WINDOW = 256  # pixels a side that are examined
 SLACK = 1.0  # levels that rounding the pixels, and another program's resampling, may add
 FITS, MAY_FIT = 0.2, 0.5  # misfits: most copies lie under the first, and nearly all under the second
 POOR_STEP = 14  # about that of JPEG quality 40
+SHARPER = 1.15  # a gain in contrast that neither resampling nor noise gives
+REQUANTISED = 1.6  # the gain that rounding a JPEG's coefficients to other steps may give
+BANDS = 8  # of frequency, up to the finest that the coarser picture can show
 
 _COSINES = dct(np.eye(8, dtype=np.float32), axis=0, norm="ortho")
 _FILTERS = (Image.Resampling.LANCZOS, Image.Resampling.BICUBIC, Image.Resampling.BILINEAR, Image.Resampling.NEAREST)
@@ -46,6 +51,53 @@ def coarseness(image: Image.Image) -> float:
     """The typical step of the coarsest JPEG that the picture has been, whatever it has been saved as since."""
     box = _busiest(image, (0, 0, *image.size))
     return float(np.median(_earlier_steps(_transform(_blocks(image.crop(box))))[:3, :3])) if box else 1
+
+
+def gains(coarse: Image.Image, fine: Image.Image, placement: np.ndarray) -> tuple[float, float]:
+    """How many times as strongly each picture shows what the other does, in the band of frequencies where that is most.
+
+    It is the slope of a regression on the other's spectrum, less three standard errors. Noise and artefacts are not
+    in the other picture, and so do not raise it.
+    """
+    if (box := _busiest(coarse, shared_box(coarse, placement))) is None:
+        return 1, 1
+    corners = np.reshape(box, (2, 2))
+    size = corners[1] - corners[0]
+    a, b = _spectrum(coarse, corners, size), _spectrum(fine, corners_in(coarse, box, fine, placement), size)
+    order, starts = _bands(*size.tolist())
+    a, b, counts = a.take(order), b.take(order), np.diff(starts, append=len(order))
+    shared, *powers = (np.add.reduceat(terms, starts) for terms in (a * b, a * a, b * b))
+    power = np.array(powers) + counts * SLACK**2  # so that a band with nothing in it has no gain
+    slopes = shared / power[::-1]
+    errors = np.sqrt(np.maximum(power / power[::-1] - slopes**2, 0) / counts)
+    first, second = (slopes - 3 * errors).max(axis=1)
+    return float(first), float(second)
+
+
+@lru_cache(maxsize=16)
+def _bands(width: int, height: int) -> tuple[np.ndarray, np.ndarray]:
+    """A spectrum's places in the order of their bands, without the lowest, and where each band starts among them."""
+    bands = (BANDS * np.hypot(np.arange(width) / width, np.arange(height)[:, None] / height)).astype(np.uint8)
+    places = [np.flatnonzero(bands == band) for band in range(1, BANDS)]
+    return np.concatenate(places), np.cumsum([0, *map(len, places[:-1])])
+
+
+def _spectrum(image: Image.Image, corners: np.ndarray, size: np.ndarray) -> np.ndarray:
+    """The lowest `size` cosine coefficients of the brightness between two corners, which need not be whole pixels.
+
+    Resampling the picture first would itself soften it.
+    """
+    factor = max(int(((corners[1] - corners[0]) / size).min() / 4), 1)  # too small to touch these frequencies
+    start, stop = np.floor(corners[0]), np.ceil(corners[1])
+    part = image.reduce(factor, tuple(map(int, (*start, *stop))))  # type: ignore[arg-type]
+    cosines = []
+    for pixels, count, low, high in zip(part.size, size, *(corners - start) / factor, strict=True):
+        places = ((np.arange(pixels) + 0.5 - low) / (high - low)).clip(0, 1)
+        taper = np.sin(np.pi * np.minimum(4 * np.minimum(places, 1 - places), 0.5)) ** 2  # a Tukey window
+        waves = np.cos(np.outer(np.arange(count, dtype=np.float32), np.pi * places.astype(np.float32)))
+        cosines.append(waves * (taper * np.sqrt(2 * count) / (high - low)).astype(np.float32))
+    plane = np.asarray(part.convert("F"))
+    return cosines[1] @ (plane - plane.mean()) @ cosines[0].T
 
 
 def _misfit(coefficients: np.ndarray, errors: np.ndarray, steps: np.ndarray) -> float:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import zip_longest
 
 import cv2
@@ -33,6 +34,7 @@ class _Overlay:
     def has_margin(self) -> bool:
         return margins(self.page.image, self.other, self.placement)[0]
 
+    @cached_property
     def misfit(self) -> float:
         return provenance.misfit(self.page.image, self.page.steps, self.other, self.placement)
 
@@ -63,6 +65,7 @@ def _compare(a: Page, b: Page, turns: int, rough: np.ndarray) -> Verdict | None:
     """Which of two pages may be kept, perhaps neither. None where they show different things."""
     upright = _turned(b.image, turns)
     is_same_size = a.image.size == upright.size
+    by_detail = KEEP_EITHER
     if is_same_size and _are_equal(a.image, upright):
         placement, preferred = alignment.UNMOVED, None
     elif is_same_size and _only_edits_differ(a, b):
@@ -72,13 +75,19 @@ def _compare(a: Page, b: Page, turns: int, rough: np.ndarray) -> Verdict | None:
         if (found := next(agreeing, None)) is None:
             return None
         placement, back = found, alignment.turned(alignment.inverse(found), -turns)
-        preferred = _source(_Overlay(a, upright, placement), _Overlay(b, _turned(a.image, -turns), back))
+        overlays = _Overlay(a, upright, placement), _Overlay(b, _turned(a.image, -turns), back)
+        preferred, by_detail = _source(*overlays), _no_softer(*overlays)
     if a.alpha and b.alpha and not same_content(a.alpha, _turned(b.alpha, turns), placement):
         return None
     allowed = _verdict(_holds_the_rest(a, b), _holds_the_rest(b, a))
     if preferred is not None:
-        return allowed & preferred
-    return _better(_condition(a), _condition(b)) if allowed == KEEP_EITHER else allowed
+        return allowed & preferred & by_detail
+    if allowed == KEEP_EITHER:
+        allowed = _better(_condition(a), _condition(b))
+    if allowed == KEEP_EITHER and by_detail != KEEP_EITHER:
+        # The sharper may be a sharpened copy, which must not replace a less compressed original.
+        allowed = _better(b.steps.mean(), a.steps.mean())
+    return allowed & by_detail & _better(not a.is_damaged, not b.is_damaged)
 
 
 def _are_equal(a: Image.Image, b: Image.Image) -> bool:
@@ -111,12 +120,27 @@ def _source(a: _Overlay, b: _Overlay) -> Verdict | None:
         return _verdict(_contains(a, b), _contains(b, a))
     if a.is_finer or b.is_finer:
         fine, coarse = (a, b) if a.is_finer else (b, a)
-        is_enlarged = (misfit := fine.misfit()) < provenance.FITS and misfit < coarse.misfit()
+        is_enlarged = fine.misfit < provenance.FITS and fine.misfit < coarse.misfit
         return _verdict(a.is_finer != is_enlarged, b.is_finer != is_enlarged)
-    misfits = a.misfit(), b.misfit()
+    misfits = a.misfit, b.misfit
     if min(misfits) < provenance.FITS <= max(misfits):
         return _better(*misfits)
     return _less_compressed(a.page, b.page)  # Either could be the source, or neither.
+
+
+def _no_softer(a: _Overlay, b: _Overlay) -> Verdict:
+    """Which may be kept for its detail: not one that is clearly softer than the other, however many pixels it has."""
+    coarse, fine = (b, a) if a.is_finer else (a, b)
+    gains = provenance.gains(coarse.page.image, coarse.other, coarse.placement)
+    gain_a, gain_b = gains[::-1] if fine is a else gains
+    return _verdict(not _is_sharper(b, a, gain_b), not _is_sharper(a, b, gain_a))
+
+
+def _is_sharper(one: _Overlay, other: _Overlay, gain: float) -> bool:
+    """Saving a JPEG again on the same grid of blocks rounds many of its coefficients up, which is no detail."""
+    if gain <= provenance.SHARPER:
+        return False
+    return gain > provenance.REQUANTISED or one.is_finer or other.is_finer or one.misfit >= provenance.MAY_FIT
 
 
 def _less_compressed(a: Page, b: Page) -> Verdict | None:
@@ -127,18 +151,23 @@ def _less_compressed(a: Page, b: Page) -> Verdict | None:
 
 def _contains(whole: _Overlay, part: _Overlay) -> bool:
     """A crop may go only if it is no finer than the whole, or is an enlargement."""
-    return not part.has_margin and (not part.is_finer or part.misfit() < provenance.MAY_FIT)
+    return not part.has_margin and (not part.is_finer or part.misfit < provenance.MAY_FIT)
 
 
 def _holds_the_rest(kept: Page, extra: Page) -> bool:
     """Whether what the comparison of pixels does not see is in the kept page too."""
-    is_same_exposure = None in (kept.time, extra.time) or kept.time == extra.time
-    return is_same_exposure and extra.unseen in (b"", kept.unseen) and (kept.alpha is not None or extra.alpha is None)
+    return (
+        extra.time in (None, kept.time)
+        and extra.subsecond in (None, kept.subsecond)
+        and extra.duration in (None, kept.duration)
+        and extra.unseen in (b"", kept.unseen)
+        and (kept.alpha is not None or extra.alpha is None)
+    )
 
 
 def _condition(page: Page) -> tuple[bool, ...]:
     """What decides where the pixels do not. The last holds for a JPEG, beside what it was converted to."""
-    return not page.is_damaged, page.time is not None, not page.has_palette, page.steps.max() > 1
+    return not page.is_damaged, not page.has_palette, page.steps.max() > 1
 
 
 def _better(first: float | tuple, second: float | tuple) -> Verdict:
