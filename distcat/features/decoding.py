@@ -106,17 +106,21 @@ def looks_like_image(head: bytes) -> bool:
 
 def decode(data: bytes, side: int) -> Picture:
     """The first frame, reduced by whole factors for as long as its shorter side stays at least `side`."""
-    if not looks_like_image(data):
-        raise NotAnImage("not in a supported image format" if data else "the file is empty")
-    side = max(side, MIN_SIDE)
-    try:
-        frame = first_frame(data, side)
-        image = frame.upright(to_rgb(frame.image, _reduction(frame.image.size, side)))
-    except Exception as error:  # on damaged input the decoders raise nearly every built-in type
-        raise BadImage(_reason(error)) from None
+    frame, image = shown(data, max(side, MIN_SIDE))
     width, height = frame.size[::-1] if frame.orientation in (5, 6, 7, 8) else frame.size
     facts = frame.time, frame.damage, frame.is_raw, frame.is_plain
     return Picture(np.asarray(image), width, height, _thumbnail(image), *facts)
+
+
+def shown(data: bytes, side: int) -> tuple[Frame, Image.Image]:
+    """The first frame, and its upright RGB picture."""
+    if not looks_like_image(data):
+        raise NotAnImage("not in a supported image format" if data else "the file is empty")
+    try:
+        frame = first_frame(data, side)
+        return frame, frame.upright(to_rgb(frame.image, _reduction(frame.image.size, side)))
+    except Exception as error:  # on damaged input the decoders raise nearly every built-in type
+        raise BadImage(_reason(error)) from None
 
 
 def _reason(error: Exception) -> str:

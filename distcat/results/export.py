@@ -7,6 +7,7 @@ import re
 import unicodedata
 from collections.abc import Callable, Iterator
 from contextlib import closing
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -14,9 +15,9 @@ import pandas as pd
 from PIL import Image
 
 from distcat.errors import DistcatError, UsageError
-from distcat.features.decoding import RAW_SUFFIXES, BadImage, NotAnImage
+from distcat.features.decoding import IMAGE_SUFFIXES, RAW_SUFFIXES, BadImage, NotAnImage
 from distcat.results.edited import Edited
-from distcat.results.export_folder import ExportFolder, stem_of
+from distcat.results.export_folder import ExportFolder, is_image_name
 from distcat.results.export_names import rearrange
 from distcat.results.rendering import needs_rendering, rendered
 from distcat.results.result import Result
@@ -72,7 +73,8 @@ def export(
     plan["link"] = (folder.is_local and not copy) & (plan["path"].map(scheme) == "")
     try:
         out = ExportFolder(folder, result.store.folder, run.assignment.key, lambda: set(_codes(run.images)))
-        missing = rearrange(out, _with_developed(plan))
+        originals = cache(lambda: _originals(run.images) if folder.is_local and not copy else {})
+        missing = rearrange(out, _with_developed(plan), lambda name: _is_spare(out, name, originals()))
         failures = [failure for failure in _write(out, missing) if failure]
         out.finish()
     except OSError as error:
@@ -87,7 +89,7 @@ def export(
             f"`distcat run -o {result.store.folder}` confirms them, and keeps the categories."
         )
     if unsplit := plan["category"][plan["folder"].str.startswith("unsplit/")].nunique():
-        note(f"Categories of one picture cannot be split: {unsplit:,} of them are in {folder}/unsplit.")
+        note(f"Categories of one picture cannot be split: {folder}/unsplit holds {unsplit:,} of them.")
     if failures:
         raise DistcatError(
             f"{len(failures):,} of the {len(plan):,} images could not be exported, such as {failures[0]}. Put them "
@@ -107,8 +109,34 @@ def _plan(run: Edited, drop_duplicates: bool, min_confidence: float, validation:
     folders = images["category"].map(_folder_names(run))
     if validation:
         folders = sides(images["category"], images["family"], validation) + folders
-    own = [_safe(stem_of(file_name(path))) for path in images["path"]]
+    own = [_safe(_own_name(path)) for path in images["path"]]
     return images.assign(folder=folders, own=own, code=_codes(images)).sort_values(["container", "offset", "row"])
+
+
+def _own_name(path: str) -> str:
+    """Without a picture's suffix. Whatever else follows a dot, as in `scan.2020.01`, is part of the name."""
+    name = file_name(path)
+    stem, suffix = posixpath.splitext(name)
+    return stem if suffix.lower() in IMAGE_SUFFIXES or is_image_name(name) else name
+
+
+def _originals(images: pd.DataFrame) -> dict[str, tuple[str, str]]:
+    """For the code of each file that is exported from a local one, that one's path and hash."""
+    local = images[images["path"].map(scheme) == ""]
+    files = _with_developed(local.assign(code=_codes(local)))
+    return dict(zip(files["code"], zip(files["path"], files["hash"], strict=True), strict=True))
+
+
+def _is_spare(out: ExportFolder, name: str, originals: dict[str, tuple[str, str]]) -> bool:
+    """Whether a file stands in for a link: its original is unchanged, and converts to exactly these bytes."""
+    if out.codes[name] not in originals:
+        return False
+    path, content = originals[out.codes[name]]
+    try:
+        data, exported = Path(unescape(path)).read_bytes(), out.folder.read(name)
+        return exported != data and content_hash(data) == content and exported == rendered(data)[1]
+    except (OSError, BadImage, NotAnImage):
+        return False
 
 
 def _codes(images: pd.DataFrame) -> list[str]:
@@ -122,11 +150,9 @@ def _left_out(run: Edited, plan: pd.DataFrame, min_confidence: float) -> str:
     by = " and ".join(f"{count:,} by {option}" for option, count in causes.items() if count)
     kept = set(plan["category"])
     lost = [name for number, name in run.all_names.items() if number not in kept]
-    named = f" ({', '.join(lost[:_NAMED])}{', ...' * (len(lost) > _NAMED)})" if lost else ""
-    return (
-        f"Left out {total:,} of the {len(run.images):,} images ({by}), "
-        f"and {len(lost):,} of the {len(run.numbers):,} categories whole{named}."
-    )
+    named = ", ".join(lost[:_NAMED]) + ", ..." * (len(lost) > _NAMED)
+    whole = f", and {len(lost):,} of the {len(run.numbers):,} categories whole ({named})" if lost else ""
+    return f"Left out {total:,} of the {len(run.images):,} images ({by}){whole}."
 
 
 def _with_developed(plan: pd.DataFrame) -> pd.DataFrame:

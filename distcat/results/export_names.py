@@ -3,6 +3,7 @@
 import os
 import posixpath
 from collections import Counter
+from collections.abc import Callable
 from pathlib import Path
 
 import pandas as pd
@@ -13,9 +14,12 @@ from distcat.results.export_folder import CODED, PENDING, ExportFolder, folded, 
 _WAITING = ".moving"  # no file's own name, which never starts with a dot
 
 
-def rearrange(out: ExportFolder, plan: pd.DataFrame) -> pd.DataFrame:
-    """Returns the rows that are still to be written, each with its `stem`. Only links are ever removed."""
-    stale = _stale_links(out, plan)
+def rearrange(out: ExportFolder, plan: pd.DataFrame, is_spare: Callable[[str], bool]) -> pd.DataFrame:
+    """Returns the rows that are still to be written, each with its `stem`.
+
+    Only links are ever removed, and files whose name `is_spare`.
+    """
+    stale = _stale(out, plan, is_spare)
     stems = _stems(out, plan)
     targets = dict(zip(plan["code"], plan["folder"] + "/" + stems, strict=True))
     for name in stale:
@@ -37,8 +41,8 @@ def rearrange(out: ExportFolder, plan: pd.DataFrame) -> pd.DataFrame:
     return missing
 
 
-def _stale_links(out: ExportFolder, plan: pd.DataFrame) -> list[str]:
-    """The links that no longer belong. Raises where a copy does not, or where a link would be written through."""
+def _stale(out: ExportFolder, plan: pd.DataFrame, is_spare: Callable[[str], bool]) -> list[str]:
+    """Links and spare files that no longer belong. Raises where a copy does not, or a link would be written through."""
     folder, stale = out.folder, []
     for name in plan["folder"].unique() if folder.is_local else ():
         if real(out.path(name)) != f"{real(folder.url)}/{name}":
@@ -49,10 +53,12 @@ def _stale_links(out: ExportFolder, plan: pd.DataFrame) -> list[str]:
         if folder.is_local and Path(path).is_symlink() and not (as_link.get(code) and os.path.exists(path)):  # noqa: PTH110 (Path's raises without permission)
             stale.append(name)
         elif code not in as_link:
-            raise UsageError(
-                f"{folder} holds copies that this export leaves out (such as {name}), and distcat deletes no image. "
-                "Export to a new folder, or delete them."
-            )
+            if not is_spare(name):
+                raise UsageError(
+                    f"{folder} holds copied, converted or edited files that this export leaves out (such as {name}), "
+                    "and distcat deletes no image that may be the only one. Export to a new folder, or delete them."
+                )
+            stale.append(name)
     return stale
 
 

@@ -15,6 +15,7 @@ import distcat
 from distcat.results.export import _safe
 from distcat.storage.folder import Folder
 from tests.archives import SUBJECTS, snapshot, write_archive
+from tests.pictures import dng
 from tests.storage.helpers import write
 
 IMAGE_FOLDER_SUFFIXES = {".jpg", ".jpeg", ".png", ".ppm", ".bmp", ".pgm", ".tif", ".tiff", ".webp"}
@@ -251,4 +252,39 @@ def test_export_says_what_its_filters_left_out(run, awkward, tmp_path, capsys):
     assert f"{images} of the 24 images ({images} by --min-confidence), and {categories} of the 4 categories" in said
     awkward.export(tmp_path / "kept", drop_duplicates=True)
     copies = (awkward.table()["duplicate_of"] != "").sum()
-    assert f"({copies} by --drop-duplicates), and 0 of" in capsys.readouterr().err
+    assert f"({copies} by --drop-duplicates)." in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("form", ["gif", "dng"])
+def test_a_converted_file_goes_like_a_link_unless_it_may_be_the_only_one(sort, photos, tmp_path, form):
+    picture = Image.open(photos / "coins/0-0.jpg")
+    twins = [photos / f"{name}.{form}" for name in ("a", "twin")]
+    for twin in twins:
+        twin.write_bytes(dng(picture)) if form == "dng" else picture.save(twin)
+    run, out = sort(photos, tmp_path / "run"), tmp_path / "out"
+    run.export(out)
+    (converted,) = (file for file in out.glob("*/twin*") if not file.is_symlink())
+
+    def refused(**options):
+        with pytest.raises(distcat.UsageError, match="deletes no image"):
+            run.export(out, drop_duplicates=True, **options)
+        assert converted.exists()
+
+    refused(copy=True)
+    for file in converted, twins[1]:
+        content = file.read_bytes()
+        file.write_bytes(content + b"edited")
+        refused()
+        file.write_bytes(content)
+    twins[1].rename(tmp_path / "away")
+    refused()
+    (tmp_path / "away").rename(twins[1])
+    run.export(out, drop_duplicates=True)
+    assert not list(out.glob("*/twin*")) and twins[1].exists()
+
+
+def test_only_a_pictures_suffix_is_replaced(sort, photos, tmp_path):
+    for number, name in enumerate(["scan.2020.01", "scan.2020.02", "wrong.HEIC"]):
+        (photos / f"coins/0-{number}.jpg").rename(photos / name)
+    sort(photos, tmp_path / "run").export(out := tmp_path / "out")
+    assert {"scan.2020.01.jpg", "scan.2020.02.jpg", "wrong.jpg"} <= {file.name for file in out.glob("*/*")}
