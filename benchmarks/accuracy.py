@@ -14,7 +14,7 @@ from benchmarks.commands import distcat, labelled_table
 from benchmarks.data import MIXTURES, SETS, SUITE, Pairs, disguise, draw
 from benchmarks.peers import measure_peers
 from distcat.methods.metrics import agreement
-from distcat.storage.outputs import digest
+from distcat.storage.keys import digest
 
 # What each part adds: the run without it.
 WITHOUT = {"codebook": "encode.histogram_weight=0", "spatial stage": "match.enabled=false", "trees": "cut.method=ncut"}

@@ -32,8 +32,8 @@ from distcat.results.result import load_result
 from distcat.settings import CutSettings
 from distcat.stages.encode import centred_space
 from distcat.storage.folder import Folder
-from distcat.storage.outputs import Store
-from distcat.storage.record import require_record
+from distcat.storage.snapshot import require_snapshot
+from distcat.storage.tables import Store
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ class Archive:
 
 def load(folder: Path) -> Archive:
     run = Folder(str(folder / "run"))
-    result = load_result(Store(run), require_record(run))
+    result = load_result(Store(run), require_snapshot(run))
     nodes, labels = result.graph.nodes, pd.read_csv(folder / "labels.csv", index_col="path")["label"]
     vectors = list(centred_space(nodes, result.settings).read(nodes.rows))
     return Archive(result.graph.matches, vectors, pd.factorize(labels[result.files["path"][result.file_of_node]])[0])

@@ -22,13 +22,13 @@ from distcat.results.result import load_result
 from distcat.stages import cells
 from distcat.stages.encode import centred_space
 from distcat.storage.folder import Folder
-from distcat.storage.outputs import Store
-from distcat.storage.record import require_record
+from distcat.storage.snapshot import require_snapshot
+from distcat.storage.tables import Store
 
 
 def accuracy_over_seeds(run: Path, labels: Path, seeds: int = 8) -> str:
     """Of the run's graph, cut anew for each seed. One cut varies more than two searches differ."""
-    result = load_result(Store(Folder(str(run))), require_record(Folder(str(run))))
+    result = load_result(Store(Folder(str(run))), require_snapshot(Folder(str(run))))
     nodes, graph = result.graph.nodes, similarity_matrix(result.graph.matches, result.settings.cut)
     space = centred_space(nodes, result.settings)
     files = result.files[result.files["node"] >= 0].merge(pd.read_csv(labels), on="path")

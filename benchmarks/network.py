@@ -17,9 +17,9 @@ from transformers import AutoModel
 from benchmarks.baseline import normalise
 from benchmarks.data import labelled_files
 from distcat.features.decoding import decode
-from distcat.features.dinov2 import Dinov2, one_thread_session, resize
+from distcat.features.dinov2 import PATCH, Dinov2, one_thread_session, resize
 from distcat.features.dinov2_model import prepare_model
-from distcat.settings import PATCH, FeatureSettings
+from distcat.settings import FeatureSettings
 
 
 def timed(work: Callable[[], np.ndarray]) -> tuple[float, np.ndarray]:

@@ -20,7 +20,7 @@ from distcat.features.dinov2 import Dinov2
 from distcat.features.dinov2_model import prepare_model
 from distcat.methods.metrics import agreement
 from distcat.settings import FeatureSettings
-from distcat.storage.outputs import digest
+from distcat.storage.keys import digest
 
 
 def measure_peers(pairs: Pairs, seed: int, folder: Path) -> dict[str, float]:

@@ -13,20 +13,20 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+from distcat.stages.graph import fresh_graph
 from playwright.sync_api import Page, sync_playwright
 
 import distcat
+from distcat.cluster.job import Selection
 from distcat.demo import build_archive
 from distcat.methods.graph import Matches
 from distcat.results.publish import publish
 from distcat.results.result import Result, load_result
-from distcat.stages.graph import fresh_graph
-from distcat.stages.job import Selection
 from distcat.stages.match import LOCAL_FEATURES
 from distcat.storage.folder import Folder
-from distcat.storage.outputs import SHARD_ROWS, Store
-from distcat.storage.record import require_record
 from distcat.storage.rows import take, take_packed
+from distcat.storage.snapshot import require_snapshot
+from distcat.storage.tables import SHARD_ROWS, Store
 
 # True once every picture in the window has been decoded.
 DRAWN = """(selector) => {
@@ -39,7 +39,7 @@ DRAWN = """(selector) => {
 def enlarged(run: Path, count: int, categories: int) -> Result:
     """A result of `count` images, written over the features of a small local run."""
     folder = Folder(str(run))
-    small, rng = load_result(Store(folder), require_record(folder)), np.random.default_rng(0)
+    small, rng = load_result(Store(folder), require_snapshot(folder)), np.random.default_rng(0)
     shard = small.files[small.files["node"] >= 0].sample(SHARD_ROWS, replace=True, random_state=0)
     chunks = take(small.graph.nodes.columns(*LOCAL_FEATURES), shard["row"].to_numpy())
     thumbnails = take_packed(small.features, "thumbnails", shard["row"].to_numpy())

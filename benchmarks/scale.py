@@ -17,11 +17,14 @@ from typing import Any
 
 import numpy as np
 import psutil
+from distcat.stages.copies import outlines_of
+from distcat.stages.shard import Fact
 from PIL import Image
 
 from benchmarks.commands import evaluated
 from benchmarks.others import FOLDERS, file_name, time_others
 from benchmarks.views import write_views
+from distcat.cluster.job import Job
 from distcat.cluster.tasks import Cluster, Task
 from distcat.methods.descriptors import unit_vectors
 from distcat.methods.neighbours import nearest
@@ -30,18 +33,15 @@ from distcat.progress import Progress
 from distcat.request import request_run
 from distcat.results.result import load_result
 from distcat.settings import Settings
-from distcat.stages.copies import outlines_of
 from distcat.stages.encode import stored_space
 from distcat.stages.extract import open_features, store_model
-from distcat.stages.job import Job
 from distcat.stages.match import LOCAL_FEATURES
 from distcat.stages.scan import list_files, record_files
-from distcat.stages.shard import Fact
 from distcat.storage.folder import Folder
 from distcat.storage.manifest import shard_count
-from distcat.storage.outputs import SHARD_ROWS, Output, Store
-from distcat.storage.record import mark, require_record
 from distcat.storage.rows import by_shard, take
+from distcat.storage.snapshot import mark, require_snapshot
+from distcat.storage.tables import SHARD_ROWS, Output, Store
 
 FAMILY = 5  # Categories come in families that share half of what they are.
 FACTORS = 8  # Directions in which a category's members vary.
@@ -98,7 +98,7 @@ def write_shard(features: Output, shard: int, rows: np.ndarray, labels: np.ndarr
 
 def recall(run: Path, queries: int = 1000) -> float:
     """The share of the 10 truly nearest that the shortlists hold."""
-    result = load_result(Store(Folder(str(run))), require_record(Folder(str(run))))
+    result = load_result(Store(Folder(str(run))), require_snapshot(Folder(str(run))))
     nodes, numbers = result.graph.nodes, np.arange(len(result.graph.nodes))
     space = stored_space(nodes, result.settings)
     blocks = (

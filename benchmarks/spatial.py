@@ -7,8 +7,8 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from benchmarks.data import labelled_files
+from distcat.features.backbones import make_backbone, prepare
 from distcat.features.decoding import decode
-from distcat.features.extractors import make_extractor, prepare
 from distcat.methods.descriptors import unit_vectors
 from distcat.methods.spatial import spatial_scores
 from distcat.settings import FeatureSettings, MatchSettings
@@ -26,9 +26,9 @@ FEATURES = {
 
 def extract(settings: FeatureSettings) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Padded descriptors, positions and counts of 5 classes of 20 photographs."""
-    extractor = make_extractor(settings, prepare(settings))
+    backbone = make_backbone(settings, prepare(settings))
     files = [file for file, _ in labelled_files("caltech101-20", classes=5)]
-    found = [extractor(decode(file.read_bytes(), settings.side).pixels) for file in files]
+    found = [backbone.describe(decode(file.read_bytes(), settings.side).pixels) for file in files]
     found = [one for one in found if len(one.positions) > 1]
     counts = np.array([len(one.positions) for one in found])
 

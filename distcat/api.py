@@ -5,26 +5,27 @@ import os
 import sys
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from distcat.errors import DistcatError, UsageError
 from distcat.storage import lease
 from distcat.storage.folder import Folder
-from distcat.storage.record import require_record
+from distcat.storage.snapshot import Snapshot, require_snapshot
 from distcat.storage.urls import absolute
 
 if TYPE_CHECKING:
     import pandas as pd
     from distributed import Client
 
+    from distcat.papers.summary import Study
     from distcat.request import Request
     from distcat.results.edits_file import Edits
     from distcat.results.evaluate import Labels
     from distcat.results.result import Result
     from distcat.results.similar import Finder
-    from distcat.sizing import Estimate
-    from distcat.study.summary import Study
+    from distcat.sizing.estimate import Estimate
 
 Location = str | os.PathLike[str]
 Sources = Location | Sequence[Location]
@@ -87,8 +88,8 @@ def estimate(
     """The time, storage and memory that `categorize` would take, as `distcat run --dry-run` gives. Writes nothing."""
     started = time.monotonic()
     from distcat.cluster.tasks import Cluster
+    from distcat.pipeline import estimate
     from distcat.progress import Progress
-    from distcat.sizing import dry_run
 
     named, shown = {"k": k, "granularity": granularity, "model": model}, Progress(progress)
     request, where = _requested(
@@ -104,7 +105,7 @@ def estimate(
         replace_sources,
     )
     with Cluster(shown, *where) as cluster:
-        return dry_run(request, cluster, shown, started)
+        return estimate(request, cluster, shown, started)
 
 
 def run_study(
@@ -123,13 +124,13 @@ def run_study(
 ) -> "Study":
     """Run a study file's grid into the folder `output`, as `distcat study` does. The options replace the file's."""
     from distcat.cluster.tasks import Cluster
+    from distcat.papers.plan import read_plan
     from distcat.progress import Progress
-    from distcat.study.plan import read_plan
 
     options = {"images": images, "backgrounds": backgrounds, "repeats": repeats, "preset": preset}
     plan, shown = read_plan(os.fspath(job), options, settings or {}), Progress(progress)
     with Cluster(shown, client, scheduler, workers) as cluster:
-        from distcat.study.driver import drive_study
+        from distcat.papers.driver import drive_study
 
         return drive_study(plan, Folder(absolute(output)), cluster, shown)
 
@@ -146,7 +147,7 @@ class Run:
 
     def __init__(self, location: Location) -> None:
         self._folder = Folder(absolute(location))
-        self._loaded: Result | None = None
+        self._loaded: tuple[object, Result] | None = None
         self._finder: Finder | None = None
         self._table: tuple[bytes, pd.DataFrame] | None = None
 
@@ -178,7 +179,7 @@ class Run:
                 return result.files
 
         table = self._current_table()
-        return evaluate(table, labels, _note, files, require_record(self._folder).sources[0])
+        return evaluate(table, labels, _note, files, require_snapshot(self._folder).sources[0])
 
     def similar(self, image: Location, n: int = 10) -> list[dict[str, Any]]:
         """The `n` images most like a picture, best first, each as {"path", "score", "category"}."""
@@ -191,12 +192,10 @@ class Run:
         with self._result() as result:
             self._finder = self._finder or Finder(result)
             places, scores = self._finder.nearest(os.fspath(image), n)
-            paths = result.files["path"].iloc[places]
-        table = self._current_table()
-        categories = table[table["path"].isin(paths)].set_index("path")["category"]
+            found = result.files[["path", "category"]].iloc[places]
         return [
-            {"path": path, "score": round(float(score), 4), "category": int(categories[path])}
-            for path, score in zip(paths, scores, strict=True)
+            {"path": path, "score": round(float(score), 4), "category": int(category)}
+            for path, category, score in zip(found["path"], found["category"], scores, strict=True)
         ]
 
     def add(
@@ -233,6 +232,14 @@ class Run:
             edit(result, edits, _note)
         return self
 
+    def undo(self) -> "Run":
+        """Take back the latest edits that are in force."""
+        from distcat.results.edit import undo
+
+        with self._result() as result:
+            undo(result, _note)
+        return self
+
     def export(
         self,
         folders: Location,
@@ -259,23 +266,41 @@ class Run:
 
     @contextmanager
     def _result(self) -> Iterator["Result"]:
-        """The latest result. A damaged piece met within is marked, so that the next run computes it again."""
+        """The latest result. A damaged chunk met within is marked, so that the next run computes it again."""
+        from distcat.results.migration import opened
         from distcat.results.result import load_result
-        from distcat.storage.outputs import Damaged, Store
+        from distcat.storage.tables import Damaged
 
-        latest = load_result(Store(self._folder), require_record(self._folder))
-        if self._loaded is None or self._loaded.key != latest.key:
-            self._loaded, self._finder = latest, None
+        snapshot = self._snapshot()
+        if self._loaded is None or self._loaded[0] != snapshot.result:
+            store, current = opened(self._folder)
+            self._loaded, self._finder = (snapshot.result, load_result(store, current or snapshot)), None
         try:
-            yield self._loaded
+            yield self._loaded[1]
         except Damaged as damage:
             damage.mark()
             raise
 
+    def _snapshot(self) -> Snapshot:
+        """Where a job was cut short as it published, this first writes the rest, so that all files tell one story."""
+        snapshot = require_snapshot(self._folder)
+        if not (snapshot.is_published or lease.is_held(self._folder)):
+            from distcat.results.publish import finish_publishing
+
+            with suppress(DistcatError):  # A run that cannot be written still answers, from its snapshot.
+                snapshot = finish_publishing(self._folder)
+        return snapshot
+
     def _current_table(self) -> "pd.DataFrame":
         import pandas as pd
 
-        finished = require_record(self._folder).result
+        snapshot = self._snapshot()
+        if not snapshot.is_published:
+            from distcat.results.publish import published_table
+
+            with self._result() as result:
+                return published_table(result)
+        finished = snapshot.result
         data = self._folder.read("categories.parquet")
         try:
             if not (finished and data):
@@ -344,8 +369,9 @@ def _execute(
 
             drive(request, cluster, progress)
         elif client or scheduler:
-            from distcat.detach import submit
+            from distcat.cluster.detach import submit
+            from distcat.pipeline import drive, model_to_send
 
-            submit(request, cluster)
+            submit(request.folder, request.job, partial(drive, request), partial(model_to_send, request), cluster)
         else:
             raise UsageError("--detach leaves the job on a running cluster. Name one with --scheduler ADDRESS.")

@@ -185,10 +185,15 @@ def similar(
 @app.command()
 def edit(
     run: RunFolder,
-    edits: Annotated[str, typer.Argument(metavar="EDITS.json", help="Saved from the report, or written by hand.")],
+    edits: Annotated[
+        str | None, typer.Argument(metavar="[EDITS.json]", help="Saved from the report, or written by hand.")
+    ] = None,
+    undo: Annotated[bool, typer.Option("--undo", help="Take back the latest edits that are in force.")] = False,
 ) -> None:
     """Rename and merge categories, and move images, in the tables and the report."""
-    _print_status(distcat.open_run(run).edit(edits))
+    if undo == (edits is not None):
+        raise UsageError("Give either a file of edits, such as edits.json, or --undo.")
+    _print_status(distcat.open_run(run).undo() if edits is None else distcat.open_run(run).edit(edits))
 
 
 @app.command()

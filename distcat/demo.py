@@ -10,7 +10,7 @@ from PIL import Image, ImageEnhance
 
 from distcat.request import request_run
 from distcat.storage.folder import Folder
-from distcat.storage.record import mark
+from distcat.storage.snapshot import mark
 
 # Each subject's package, its file there, and its centre as shares of the width and height.
 SUBJECTS = {

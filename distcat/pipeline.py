@@ -2,6 +2,7 @@
 
 import platform
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from importlib.metadata import version
@@ -9,32 +10,76 @@ from typing import Any
 
 import pandas as pd
 
+from distcat.cluster.job import Job, healing
+from distcat.cluster.preflight import Needs
 from distcat.cluster.tasks import Cluster
 from distcat.errors import UsageError
-from distcat.memory import release_freed
+from distcat.features.backbones import prepare
 from distcat.methods.codebook import import_learners
 from distcat.progress import Progress
 from distcat.request import REPLACING, Request
+from distcat.results.earlier import graph_versions, kept_of
+from distcat.results.migration import migrate, opened
 from distcat.results.publish import publish
-from distcat.results.result import Result, load_result, store_result
-from distcat.sizing import check_fit
-from distcat.stages import format1
-from distcat.stages.cells import cells_output
-from distcat.stages.cut import check_cut, cut
-from distcat.stages.dedupe import Groups, dedupe
-from distcat.stages.extract import extract, store_model
-from distcat.stages.facts import feature_output
-from distcat.stages.graph import OF_GRAPH, Graph, build_graph, grown_output
-from distcat.stages.index import build_index
-from distcat.stages.job import DEPENDS_ON, Job, healing
-from distcat.stages.place import place_new
-from distcat.stages.scan import list_files, record_files
+from distcat.results.result import Result, store_result
+from distcat.sizing.estimate import Estimate, check_fit, dry_run
+from distcat.sources.scanning import SourceGone
+from distcat.stages.assign import assign
+from distcat.stages.codebook import codebook
+from distcat.stages.cut import TREE, check_cut, cut
+from distcat.stages.dedupe import dedupe, outlines_of
+from distcat.stages.encode import encode
+from distcat.stages.extract import Extracted, extract, feature_table, store_model
+from distcat.stages.index import index
+from distcat.stages.match import match
+from distcat.stages.scan import probes, scan
+from distcat.stages.shortlist import shortlist
+from distcat.storage.edges import Edges
+from distcat.storage.images import Images, drop_rows
+from distcat.storage.journal import read_journal
 from distcat.storage.lease import Lease, is_held
-from distcat.storage.outputs import Output, Store
-from distcat.storage.record import Record, read_record, write_record
-from distcat.storage.sources import SourceGone
+from distcat.storage.manifest import read_manifest, write_manifest
+from distcat.storage.snapshot import Snapshot, read_snapshot, require_snapshot, write_snapshot
+from distcat.storage.space import Encoding
+from distcat.storage.tables import Damaged, Store, Table
 
 _LIBRARIES = "distcat dask distributed zarr numpy scipy scikit-learn numba onnxruntime pillow".split()  # noqa: SIM905
+
+
+def categorise(job: Job, request: Request, listing: pd.DataFrame) -> None:
+    """The stages after the scan. `add` and a repeated run are the same list, with more that is `kept`."""
+    snapshot = require_snapshot(job.store.folder)
+    earlier, adding = _earlier(job, snapshot), request.snapshot.adding
+    journal = read_journal(job.store.folder, snapshot.result["decisions"] if snapshot.result else 0)
+    groups_stand = earlier and adding and not earlier.pointer["unconfirmed"]
+
+    extracted = extract(job, listing, meanwhile=None if adding else import_learners)
+    files = dedupe(job, extracted.features, extracted.files, earlier.files if earlier and groups_stand else None)
+    images = Images.kept(extracted.features, files)
+    kept = kept_of(earlier, job, files, images, adding, request.afresh)
+    del earlier  # At a million files its table is hundreds of megabytes, and the driver's peak comes later.
+    words = kept.codebook or codebook(job, images)
+    encoding = encode(job, images, words, kept.weights)
+    candidates = shortlist(job, images, encoding, kept.edges)
+    edges = match(job, candidates, kept.edges)
+    del candidates
+    indexed = index(job, images, encoding, kept.index)
+    found = None if kept.categories else cut(job, encoding, edges)
+    assignments = assign(job, files, encoding, edges, found, kept.assignments, journal)
+
+    if adding and kept.categories:
+        job.progress.note(kept.growth(files, assignments))
+    with job.stage("publish"):
+        result = store_result(
+            job.store, _pointer(job, extracted, encoding, edges, indexed), files, assignments, journal
+        )
+        vars(result)["edges"] = edges  # As the cached property would load them, without a second copy.
+        extracted = replace(extracted, files=files[:0])
+        del files
+        job.progress.check()
+        snapshot = publish(result, replace(snapshot, adding=False), job.progress.note)
+    write_snapshot(job.store.folder, replace(snapshot, seconds=snapshot.seconds | job.progress.seconds))
+    _clean_up(job, snapshot, extracted, encoding)
 
 
 def drive(
@@ -50,98 +95,95 @@ def drive(
     A detached driver gives `evicted` (see `Lease`), and as `model` the network that it could not prepare for itself.
     """
     folder, settings, detached = request.folder, request.settings, evicted is not None
-    job = Job(Store(folder), settings, cluster, progress)
     with Lease(folder, request.job, progress.report, evicted) as lease:
         progress.check = lease.check
         # A job that stops at a wrong source leaves no trace, unless its status is the only way to tell of it.
         if detached or is_held(folder):
             lease.acquire()
-        with job.stage("scan"):
-            listing = _listing(job, request)
-            check_cut(settings, len(listing), "files")
+        with progress.stage("scan"):
+            store, stored = opened(folder)
+            job = Job(store, settings, cluster, progress)
+            listing = _scan(job, request, stored)
             healing(progress, partial(check_fit, job, listing, model))
             lease.acquire()
-            manifest = record_files(job, listing)
-            del listing
-            healing(progress, partial(store_model, job.store, settings.features, model))
+            migrate(folder)
+            job = replace(job, store=Store(folder, store.adopted))
+            write_manifest(folder, listing)
+            cluster.require(Needs(folder, probes(listing)))
+            healing(progress, partial(store_model, job.store, settings, model))
             if detached:
                 cluster.connect()  # Checks the workers while the submitter still watches.
-            stored = read_record(folder) or request.record
-            record = replace(request.record, result=stored.result, seconds=stored.seconds, versions=_versions())
-            write_record(folder, record)
+            write_snapshot(folder, request.over(read_snapshot(folder), _versions()))
 
         try:
-            pointer, needed = healing(progress, partial(categorise, job, record, manifest, request.afresh))
+            healing(progress, partial(categorise, job, request, listing))
         except UsageError:
-            if stored.result:  # Settings that were refused must not stand in the way of the next command.
-                write_record(folder, replace(record, settings=stored.result["settings"]))
+            snapshot = require_snapshot(folder)
+            if snapshot.result:  # Settings that were refused must not stand in the way of the next command.
+                write_snapshot(folder, replace(snapshot, settings=snapshot.result["settings"]))
             raise
-        lease.check()
-        write_record(folder, replace(record, result=pointer, adding=False, seconds=record.seconds | progress.seconds))
-        job.store.keep_only(needed)
 
 
-def categorise(job: Job, record: Record, manifest: pd.DataFrame, afresh: bool) -> tuple[dict[str, Any], list[Output]]:
-    """Returns the pointer to the published result, and the outputs that are still of use.
-
-    Each table is let go once used: at a million files it is hundreds of megabytes, and the driver's peak comes later.
-    """
-    settings = job.settings
-    features, files = extract(job, manifest, meanwhile=None if record.adding else import_learners)
-    keeps_categories = record.adding or (not afresh and _only_copies_are_stale(job, record, files))
-    earlier = _intact(job, record) if keeps_categories else None
-    groups = dedupe(job, features, files, earlier.files if earlier else None)
-    del files
-    if earlier:
-        place_new(job, groups, earlier.files, earlier.graph, earlier.categories)
-    del earlier
-    if afresh:
-        grown_output(settings, groups.images).clear()
-    graph = build_graph(job, groups.images)
-    build_index(job, graph.founders)
-    categories = cut(job, graph)
-    needed = _needed(job, groups, graph)
-    with job.stage("publish"):
-        result = store_result(job.store, settings, groups, graph, categories)
-        del groups
-        release_freed()
-        table = publish(result, job.progress.note)
-    return result.pointer(table["category"].nunique()), [*needed, result.output]
+def estimate(request: Request, cluster: Cluster, progress: Progress, started: float) -> Estimate:
+    """Writes nothing to the run. `started` is when the caller began, by `time.monotonic`."""
+    store, stored = opened(request.folder)
+    job = Job(store, request.settings, cluster, progress)
+    with progress.stage("scan"):
+        listing = _scan(job, request, stored)
+    with progress.stage("sample"):
+        cluster.require(Needs(files=probes(listing)))
+        return dry_run(job, listing, started)
 
 
-def _needed(job: Job, groups: Groups, graph: Graph) -> list[Output]:
-    settings, founders = job.settings, graph.founders
-    needed = [founders.features, feature_output(job.store, settings.features, "model"), groups.output]
-    needed += [graph.output(stage) if stage in OF_GRAPH else founders.output(stage, settings) for stage in DEPENDS_ON]
-    return [*needed, grown_output(settings, groups.images), cells_output(founders.output("shortlist", settings))]
+def model_to_send(request: Request) -> bytes | None:
+    """For a detached driver, whose worker may have neither the internet nor the model's folder."""
+    is_stored = feature_table(opened(request.folder)[0], request.settings, "model").has()
+    return None if is_stored else prepare(request.settings.features)
 
 
-def _listing(job: Job, request: Request) -> pd.DataFrame:
-    stored = read_record(request.folder)
-    is_addition = stored is not None and not set(request.record.added) <= set(stored.added)
+def _scan(job: Job, request: Request, stored: Snapshot | None) -> pd.DataFrame:
+    known = read_manifest(job.store.folder)
+    if known is None and stored and stored.result:
+        with suppress(Damaged):
+            known = Result(job.store, stored.result).files
+    is_addition = stored is not None and not set(request.snapshot.added) <= set(stored.added)
     try:
-        return list_files(job, request.sources, request.exclusions, new_images=is_addition)
+        listing = scan(job, request.sources, known, request.exclusions, new_images=is_addition)
     except SourceGone as error:
         if stored and error.source in stored.sources + stored.added:
             raise UsageError(f"{error} The run has it as a source. {REPLACING}") from None
         raise
+    check_cut(job.settings, len(listing), "files")
+    return listing
 
 
-def _intact(job: Job, record: Record) -> Result | None:
-    """The result to add to, unless it is damaged or has no nodes."""
-    earlier = load_result(job.store, record)
-    if earlier.output.has() and earlier.graph.output("graph").has() and earlier.graph.output("cut").has():
-        return earlier if len(earlier.graph.nodes) else None
-    job.progress.note("The earlier result is damaged. Sorting all the images afresh.")
-    return None
+def _earlier(job: Job, snapshot: Snapshot) -> Result | None:
+    result = Result(job.store, snapshot.result) if snapshot.result else None
+    if result and not result.table("result").has():
+        job.progress.note("The earlier result is damaged. Sorting all the images afresh.")
+        return None
+    return result
 
 
-def _only_copies_are_stale(job: Job, record: Record, files: pd.DataFrame) -> bool:
-    """Whether the result is of format 1, and of these settings and files."""
-    if record.result is None or not format1.summed_up(record.result["summary"]):
-        return False
-    earlier = load_result(job.store, record)
-    return earlier.settings == job.settings and earlier.output.has() and format1.has_seen(earlier.files, files)
+def _pointer(job: Job, extracted: Extracted, encoding: Encoding, edges: Edges, indexed: Table | None) -> dict[str, Any]:
+    tables = {"features": extracted.features, "model": extracted.model, "edges": edges.table, "index": indexed}
+    tables |= {"codebook": encoding.codebook, "weights": encoding.weights, "words": encoding.words}
+    tables["tree"] = job.table(TREE, edges.table.name)  # for another -k
+    return {
+        "settings": job.settings.model_dump(mode="json"),
+        "versions": graph_versions(),
+        "tables": {role: table.name for role, table in tables.items() if table},
+        "reach": sorted(job.reached),
+        "unconfirmed": False,
+    }
+
+
+def _clean_up(job: Job, snapshot: Snapshot, extracted: Extracted, encoding: Encoding) -> None:
+    """Keep what the last two results reach, but no likeness of an image that has left the archive."""
+    job.store.keep_only(snapshot.reach)
+    for table in outlines_of(job, extracted.features), encoding.columns["words"], extracted.features:
+        table.keep_chunks(extracted.used)
+    drop_rows(extracted.features, extracted.unused_rows)
 
 
 def _versions() -> dict[str, str]:

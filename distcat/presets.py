@@ -12,7 +12,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from distcat.errors import UsageError
 from distcat.settings import Settings
-from distcat.storage.exclusions import stored_pattern
+from distcat.sources.exclusions import stored_pattern
 from distcat.storage.urls import absolute, scheme
 
 _CLASSIC = {

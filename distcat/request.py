@@ -8,9 +8,9 @@ from typing import Any
 from distcat.errors import UsageError
 from distcat.presets import resolve
 from distcat.settings import Settings
-from distcat.storage.exclusions import Exclusions, stored_pattern
+from distcat.sources.exclusions import Exclusions, stored_pattern
 from distcat.storage.folder import Folder
-from distcat.storage.record import Record, check_usable, is_study, read_record, require_record
+from distcat.storage.snapshot import Snapshot, check_usable, is_study, read_snapshot, require_snapshot
 from distcat.storage.urls import PublicNames, absolute
 
 REPLACING = (
@@ -21,21 +21,28 @@ REPLACING = (
 
 @dataclass(frozen=True)
 class Request:
-    """All that the driver needs. `sources` may hold secrets, and so is never stored; `record` holds none."""
+    """All that the driver needs. `sources` may hold secrets, and so is never stored; `snapshot` holds none."""
 
     folder: Folder
     sources: list[str] = field(repr=False)
-    record: Record
+    snapshot: Snapshot
     job: str = field(default_factory=lambda: uuid.uuid4().hex)
     afresh: bool = False  # Give up the places that `add` gave.
 
     @property
     def settings(self) -> Settings:
-        return Settings.model_validate(self.record.settings)
+        return Settings.model_validate(self.snapshot.settings)
 
     @property
     def exclusions(self) -> Exclusions:
-        return Exclusions(self.record.exclude, self.record.include_clutter)
+        return Exclusions(self.snapshot.exclude, self.snapshot.include_clutter)
+
+    def over(self, stored: Snapshot | None, versions: dict[str, str]) -> Snapshot:
+        """What was asked for, with the result that the run has now that the job holds it."""
+        asked = ("sources", "settings", "added", "redacted", "exclude", "include_clutter", "adding")
+        return replace(
+            stored or self.snapshot, versions=versions, **{name: getattr(self.snapshot, name) for name in asked}
+        )
 
 
 def request_run(
@@ -49,29 +56,29 @@ def request_run(
     include_clutter: bool | None = None,
 ) -> Request:
     """`exclude` and `include_clutter` replace what the run remembers, unless they are None."""
-    record, given = read_record(folder), _by_stored_name(sources)
+    snapshot, given = read_snapshot(folder), _by_stored_name(sources)
     check_usable(folder)
     if is_study(folder):
         raise UsageError(f"{folder} holds a study. Resume it by its `distcat study` command, or give -o a new folder.")
     if replace_sources and not given:
         raise UsageError("--replace-sources needs every source that the run is to have. Name them.")
-    settings = resolve(preset, *changes, earlier=record.settings if record else None).model_dump(mode="json")
-    if record is None:
+    settings = resolve(preset, *changes, earlier=snapshot.settings if snapshot else None).model_dump(mode="json")
+    if snapshot is None:
         if not given:
             raise UsageError(f"{folder} holds no run to resume. Name the images: `distcat run SOURCE -o {folder}`.")
-        new = Record(list(given), settings, include_clutter=False)
+        new = Snapshot(list(given), settings, include_clutter=False)
         return _request(folder, _leaving_out(new, exclude, include_clutter), given)
-    record = _leaving_out(record, exclude, include_clutter)
+    snapshot = _leaving_out(snapshot, exclude, include_clutter)
     if replace_sources:
-        record = _with_sources(record, given)
-    if given and not set(record.sources) <= given.keys() <= {*record.sources, *record.added}:
+        snapshot = _with_sources(snapshot, given)
+    if given and not set(snapshot.sources) <= given.keys() <= {*snapshot.sources, *snapshot.added}:
         raise UsageError(
-            f"{folder} holds a run of other sources ({', '.join(record.sources)}). "
+            f"{folder} holds a run of other sources ({', '.join(snapshot.sources)}). "
             f"Give -o a new folder, or bring more images into this run with `distcat add {folder} SOURCE`. "
             f"{REPLACING}"
         )
-    adding = record.adding and settings == record.settings and not afresh
-    return replace(_request(folder, replace(record, settings=settings, adding=adding), given), afresh=afresh)
+    adding = snapshot.adding and settings == snapshot.settings and not afresh
+    return replace(_request(folder, replace(snapshot, settings=settings, adding=adding), given), afresh=afresh)
 
 
 def request_add(
@@ -83,27 +90,29 @@ def request_add(
     include_clutter: bool | None = None,
 ) -> Request:
     """`exclude` joins the patterns that the run remembers."""
-    record, given = require_record(folder), _by_stored_name(sources)
-    if record.result is None:
+    snapshot, given = require_snapshot(folder), _by_stored_name(sources)
+    if snapshot.result is None:
         raise UsageError(f"{folder} has no result to add to yet. Finish it first: `distcat run -o {folder}`.")
     if not given:
         raise UsageError("There is nothing to add. Name a folder, file, pattern or URL.")
-    settings = record.result["settings"]
-    record = _leaving_out(record, [*record.exclude, *exclude], include_clutter)
+    settings = snapshot.result["settings"]
+    snapshot = _leaving_out(snapshot, [*snapshot.exclude, *exclude], include_clutter)
     if replace_sources:
-        record = _with_sources(record, given)
-    added = [*record.added, *(name for name in given if name not in record.sources + record.added)]
-    return _request(folder, replace(record, settings=settings, added=added, adding=True), given)
+        snapshot = _with_sources(snapshot, given)
+    added = [*snapshot.added, *(name for name in given if name not in snapshot.sources + snapshot.added)]
+    return _request(folder, replace(snapshot, settings=settings, added=added, adding=True), given)
 
 
-def _leaving_out(record: Record, exclude: Sequence[str] | None, include_clutter: bool | None) -> Record:
+def _leaving_out(snapshot: Snapshot, exclude: Sequence[str] | None, include_clutter: bool | None) -> Snapshot:
     if exclude is not None:
-        record = replace(record, exclude=list(dict.fromkeys(stored_pattern(text) for text in exclude if text.strip())))
-    return record if include_clutter is None else replace(record, include_clutter=include_clutter)
+        snapshot = replace(
+            snapshot, exclude=list(dict.fromkeys(stored_pattern(text) for text in exclude if text.strip()))
+        )
+    return snapshot if include_clutter is None else replace(snapshot, include_clutter=include_clutter)
 
 
-def _with_sources(record: Record, given: dict[str, str]) -> Record:
-    return replace(record, sources=list(given), added=[], redacted=[], adding=False)
+def _with_sources(snapshot: Snapshot, given: dict[str, str]) -> Snapshot:
+    return replace(snapshot, sources=list(given), added=[], redacted=[], adding=False)
 
 
 def _by_stored_name(sources: Sequence[str]) -> dict[str, str]:
@@ -113,12 +122,12 @@ def _by_stored_name(sources: Sequence[str]) -> dict[str, str]:
     return {names(source): source for source in map(absolute, sources)}
 
 
-def _request(folder: Folder, record: Record, given: dict[str, str]) -> Request:
-    if missing := [name for name in record.redacted if name not in given]:
+def _request(folder: Folder, snapshot: Snapshot, given: dict[str, str]) -> Request:
+    if missing := [name for name in snapshot.redacted if name not in given]:
         raise UsageError(
             f"The run does not keep the password or signature in the URL of {missing[0]}. "
             "Name the sources again, with it and in the same order."
         )
     redacted = [name for name, source in given.items() if name != source]
-    sources = [given.get(name, name) for name in record.sources + record.added]
-    return Request(folder, sources, replace(record, redacted=redacted))
+    sources = [given.get(name, name) for name in snapshot.sources + snapshot.added]
+    return Request(folder, sources, replace(snapshot, redacted=redacted))

@@ -4,13 +4,13 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PositiveInt, model_validator
 
+from distcat.features.backbones import backbone_of
+
 Detector = Literal["sift", "surf", "fast", "star", "orb", "dense", "random", "hessian_affine", "harris_laplace"]
 Descriptor = Literal["sift", "rootsift", "surf", "brief", "orb", "freak"]
 Weighting = Literal["none", "l1", "l2", "sbin", "tfidf", "tfidf2", "tfnorm", "tfidfnorm"]
 Distance = Literal["euclidean", "cosine", "correlation", "hamming"]
 CutMethod = Literal["hierarchy", "ncut", "kmeans", "birch", "dbscan", "agglomerative", "agglomerative_distance"]
-
-PATCH = 14  # pixels along the side of a DINOv2 patch
 
 
 def _or_none(value: object) -> object:
@@ -47,14 +47,17 @@ class FeatureSettings(Section):
     @property
     def binary(self) -> bool:
         """Whether descriptors are packed bits."""
-        return self.kind == "keypoints" and self.descriptor in ("brief", "orb", "freak")
+        return self.descriptor in ("brief", "orb", "freak")
 
     @model_validator(mode="after")
     def _workable(self) -> Self:
-        if self.kind == "dinov2" and (self.detectors, self.descriptor) != (("sift",), "rootsift"):
-            raise ValueError("DINOv2 has no detector or descriptor to choose: use --preset classic")
-        if self.kind == "dinov2" and self.side % PATCH:
-            raise ValueError(f"DINOv2 reads {PATCH}-pixel patches: use a side such as {self.side // PATCH * PATCH}")
+        reads, patch = backbone_of(self).reads, backbone_of(self).patch
+        if "descriptor" not in reads and (self.detectors, self.descriptor) != (("sift",), "rootsift"):
+            raise ValueError(f"{self.kind} has no detector or descriptor to choose: use --preset classic")
+        if self.side % patch:
+            raise ValueError(
+                f"{self.kind} reads {patch}-pixel patches: use a side such as {self.side // patch * patch}"
+            )
         return self
 
 
@@ -155,10 +158,8 @@ class Settings(Section):
 
     @model_validator(mode="after")
     def _workable(self) -> Self:
-        if self.encode.distance == "hamming" and self.features.kind == "dinov2":
-            raise ValueError(
-                "the Hamming distance counts bits, and DINOv2's class token has none: use --preset classic"
-            )
+        if self.encode.distance == "hamming" and backbone_of(self.features).vector_width:
+            raise ValueError("the Hamming distance counts bits, and a network's vector has none: use --preset classic")
         if self.match.enabled and self.match.score == "algorithm1" and self.match.inliers > self.features.max_features:
             raise ValueError("match.inliers is above features.max_features, so no pair could have that many: lower it")
         return self

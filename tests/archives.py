@@ -3,6 +3,10 @@
 import io
 import subprocess
 import sys
+from contextlib import contextmanager
+from unittest.mock import patch
+
+import pytest
 
 from distcat.demo import views
 
@@ -38,3 +42,10 @@ def cli(*arguments, **options):
 def snapshot(folder, pattern="**/*"):
     """Each file with when it was written: equal before and after where nothing was written again."""
     return {path: path.stat().st_mtime_ns for path in folder.glob(pattern) if path.is_file()}
+
+
+@contextmanager
+def interrupted(function):
+    """The job within is stopped as it calls the function."""
+    with patch(function, side_effect=KeyboardInterrupt), pytest.raises(KeyboardInterrupt):
+        yield

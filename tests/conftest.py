@@ -7,6 +7,7 @@ from distributed import Client, LocalCluster
 from hypothesis import HealthCheck, settings
 
 import distcat
+from distcat.cluster import extraction
 from tests.archives import QUICK, SUBJECTS, write_archive
 from tests.s3_server import s3  # noqa: F401
 from tests.tiny_model import write_tiny_model
@@ -60,11 +61,20 @@ def sort(client):
 
 
 @pytest.fixture
-def small_cells(monkeypatch):
+def small_partitions(monkeypatch):
     """Has the test archive searched as a large one is."""
-    limits = {"cells.EXACT_IMAGES": 10, "cells.CELL_IMAGES": 5, "cells.PROBES": 3, "search.FEW_QUERIES": 10}
+    limits = {"EXACT_IMAGES": 10, "PARTITION_IMAGES": 5, "PROBES": 3}
     for name, value in limits.items():
-        monkeypatch.setattr(f"distcat.stages.{name}", value)
+        monkeypatch.setattr(f"distcat.cluster.partitions.{name}", value)
+    monkeypatch.setattr("distcat.cluster.search.FEW_QUERIES", 10)
+
+
+@pytest.fixture
+def extracted(monkeypatch):
+    """The images that workers have fingerprinted, and so decoded, during the test."""
+    seen, real = [], extraction.fingerprint
+    monkeypatch.setattr(extraction, "fingerprint", lambda pixels: seen.append(pixels.shape) or real(pixels))
+    return seen
 
 
 @pytest.fixture(scope="session")

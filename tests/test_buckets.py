@@ -16,7 +16,7 @@ import distcat
 from tests.archives import QUICK_ARGUMENTS, cli, command
 from tests.clusters import DaskProcesses
 from tests.s3_server import KEY, SECRET, require
-from tests.storage.helpers import pack
+from tests.sources.helpers import pack
 
 
 @pytest.fixture

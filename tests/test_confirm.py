@@ -9,12 +9,12 @@ from PIL import Image, ImageDraw, ImageEnhance, ImageFilter
 from skimage import data
 
 from benchmarks.duplicates import ALTERATIONS, altered, invoice, jpeg
+from distcat.features.confirm import confirm
 from distcat.features.decoding import decode
 from distcat.features.fingerprint import fingerprint
 from distcat.methods.alignment import UNMOVED
 from distcat.methods.duplicates import KEEP_EITHER, Verdict, copy_placement
 from distcat.methods.provenance import gains
-from distcat.stages.confirm import confirm
 from tests.pictures import dng, paged, resaved, saved, taken, tiff
 
 PHOTO, OTHER, THIRD = (

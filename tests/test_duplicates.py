@@ -9,8 +9,8 @@ from PIL import Image
 
 import distcat
 from benchmarks.duplicates import EDITS, edited, invoice, jpeg
-from distcat.stages import copies
-from distcat.storage.reading import Unreadable
+from distcat.cluster import copies
+from distcat.sources.reading import Unreadable
 from tests.archives import QUICK_ARGUMENTS, cli, snapshot, write_archive
 from tests.pictures import dng, paged, resaved, saved, taken
 from tests.release import released

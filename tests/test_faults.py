@@ -96,15 +96,15 @@ from distcat.progress import Progress
 from distcat.storage.folder import Folder
 
 fatal, advance, write = sys.argv.pop(1), Progress.advance, Folder.write
-last_write = {"scan": "manifest", "cut": "hierarchy-", "publish": "categories.parquet"}.get(fatal, "never")
+last_write = {"scan": "manifest", "cut": "tree-", "publish": "categories.parquet"}.get(fatal, "never")
 
 def advancing(self, amount):
     if amount and self.report()["stage"] == fatal:
         os.kill(os.getpid(), signal.SIGKILL)
     advance(self, amount)
 
-def writing(self, name, data):
-    write(self, name, data)
+def writing(self, name, data, **options):
+    write(self, name, data, **options)
     if last_write in name:
         os.kill(os.getpid(), signal.SIGKILL)
 

@@ -1,18 +1,25 @@
 import ast
+import re
 from pathlib import Path
 
 import pytest
 
 import distcat
+from distcat.features.backbones import BACKBONES
 
 ROOT = Path(distcat.__file__).parent
-BASE = {"errors", "memory", "settings"}
+BASE = {"errors", "memory", "progress", "settings"}
+BELOW_THE_STAGES = BASE | {"cluster", "sources", "storage", "features", "methods"}
 MAY_IMPORT = {
-    "features": BASE | {"features"},
     "methods": BASE | {"methods"},
-    "storage": BASE | {"storage"},
-    "cluster": BASE | {"cluster", "storage", "progress"},
-    "stages": BASE | {"stages", "cluster", "storage", "progress", "features", "methods"},
+    "features": BASE | {"features", "methods"},
+    "storage": BASE | {"storage", "methods"},
+    "sources": BASE | {"sources", "storage"},
+    "cluster": BELOW_THE_STAGES,
+    "stages": BELOW_THE_STAGES,  # and so no stage imports another
+    "sizing": BELOW_THE_STAGES | {"sizing", "stages"},
+    "results": BELOW_THE_STAGES | {"results", "stages"},
+    "papers": BELOW_THE_STAGES | {"papers", "presets", "results", "stages"},
 }
 
 
@@ -20,7 +27,7 @@ def imports(layer):
     for file in (ROOT / layer).rglob("*.py"):
         for node in ast.walk(ast.parse(file.read_text())):
             if isinstance(node, ast.ImportFrom):
-                yield node.module.split(".")
+                yield from (f"{node.module}.{name.name}".split(".") for name in node.names)
             elif isinstance(node, ast.Import):
                 yield from (name.name.split(".") for name in node.names)
 
@@ -33,3 +40,20 @@ def test_imports_point_one_way(layer):
 @pytest.mark.parametrize("layer", ["features", "methods"])
 def test_the_algorithms_know_nothing_of_dask_or_storage(layer):
     assert not {parts[0] for parts in imports(layer)} & {"dask", "distributed", "zarr", "fsspec"}
+
+
+def test_each_file_of_stages_is_a_stage_that_the_pipeline_calls_in_order():
+    [function] = [
+        node for node in ast.parse((ROOT / "pipeline.py").read_text()).body if "categorise" in vars(node).values()
+    ]
+    calls = sorted((node for node in ast.walk(function) if isinstance(node, ast.Call)), key=lambda call: call.lineno)
+    stages = {file.stem for file in (ROOT / "stages").glob("[!_]*.py")}
+    called = [call.func.id for call in calls if getattr(call.func, "id", "") in stages]
+    assert ["scan", *called] == "scan extract dedupe codebook encode shortlist match index cut assign".split()  # noqa: SIM905
+    assert stages == {"scan", *called}
+
+
+def test_only_features_asks_which_backbone_a_run_has():
+    asking = re.compile(rf"features\.kind\b(?!\")|\.kind [=!]= \"({'|'.join(BACKBONES)})")
+    files = [file for file in ROOT.rglob("*.py") if file.parent.name != "features"]
+    assert [file.name for file in files if asking.search(file.read_text())] == []

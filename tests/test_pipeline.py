@@ -10,21 +10,14 @@ import scipy.sparse
 import zarr
 
 import distcat
+from distcat.cluster import shuffle
 from distcat.features.decoding import decode
-from distcat.stages import match, shard, supply
+from distcat.stages import match
 from distcat.storage import rows
-from tests.archives import SUBJECTS, VIEWS, snapshot, write_archive
+from tests.archives import SUBJECTS, VIEWS, interrupted, snapshot, write_archive
 
 COLUMNS = ["path", "status", "reason", "category", "name", "confidence", "outlier_score", "duplicate_of"]
 COLUMNS += ["version_of", "duplicate_kind", "width", "height", "exif_time"]
-
-
-@pytest.fixture
-def extracted(monkeypatch):
-    """The images that workers have fingerprinted, and so decoded, during the test."""
-    seen, real = [], shard.fingerprint
-    monkeypatch.setattr(shard, "fingerprint", lambda pixels: seen.append(pixels.shape) or real(pixels))
-    return seen
 
 
 def by_content(run):
@@ -85,7 +78,8 @@ def test_another_k_repeats_only_the_cut(finished, extracted):
     assert run.table()["category"].nunique() == 5
     assert {path.parts[-3].partition("-")[0] for path, _ in written} == {"cut", "result"}
     assert not extracted
-    assert len(list(finished.glob("store/outputs/cut-*"))) == 1
+    distcat.categorize(output=finished, k=6)
+    assert len(list(finished.glob("store/outputs/cut-*"))) == 2  # Those of the last two results.
 
 
 def test_a_rerun_follows_the_archive_and_extracts_only_what_is_new(sort, photos, tmp_path, extracted):
@@ -117,7 +111,7 @@ def test_an_interrupted_run_resumes_where_it_stopped(sort, archive, finished, tm
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch:
-        patch.setattr("distcat.stages.graph.match", interrupt)
+        patch.setattr("distcat.pipeline.match", interrupt)
         with pytest.raises(KeyboardInterrupt):
             sort(archive, tmp_path / "stopped")
     assert distcat.open_run(tmp_path / "stopped").status()["state"] == "cancelled"
@@ -143,14 +137,14 @@ DAMAGE = {"deleted": lambda path: path.unlink(), "emptied": lambda path: path.wr
         "outputs/words-*/words/c.0*",
         "outputs/*/done/0",
         "outputs/*/*/*",
-        "outputs/features-*/versions/*/*",
+        "outputs/outlines-*/*/*",
         "manifest",
     ],
 )
-def test_damaged_pieces_are_noticed_as_they_are_read_and_computed_again(finished, client, damage, pattern, monkeypatch):
+def test_damaged_chunks_are_noticed_as_they_are_read_and_computed_again(finished, client, damage, pattern, monkeypatch):
     monkeypatch.setattr("distcat.stages.extract._AUDITED_BYTES", 0)
     expected = distcat.Run(finished).table()
-    for stage in "cut", "tree", "graph", "match", "shortlist":  # As if it had stopped before them.
+    for stage in "result", "cut", "tree", "edges", "shortlist", "dedupe":  # As if it had stopped before them.
         for output in finished.glob(f"store/outputs/{stage}-*"):
             shutil.rmtree(output)
     victims = [path for path in finished.glob(f"store/{pattern}") if path.is_file() and path.stat().st_size]
@@ -165,33 +159,33 @@ def test_a_small_finished_run_is_repaired_though_no_stage_needs_the_chunk(finish
     whole = chunk.read_bytes()
     flip(chunk)
     distcat.categorize(output=finished, client=client)
-    assert chunk.read_bytes() == whole
+    assert whole in [file.read_bytes() for file in chunk.parent.iterdir()]
+    assert not chunk.exists()
 
 
-def test_features_that_outgrow_a_worker_are_dealt_out_with_the_same_result(
+def test_features_that_outgrow_a_worker_are_shuffled_with_the_same_result(
     sort, archive, finished, tmp_path, monkeypatch
 ):
-    dealt, real = [], supply._dealer
-    monkeypatch.setattr(supply, "_dealer", lambda *arguments: dealt.append(1) or real(*arguments))
+    shuffled, real = [], shuffle._shuffle_task
+    monkeypatch.setattr(shuffle, "_shuffle_task", lambda *arguments: shuffled.append(1) or real(*arguments))
     monkeypatch.setattr(rows, "CACHE_BYTES", 1)
     monkeypatch.setattr(match, "TASK_BYTES", 250_000)
-    monkeypatch.setattr(supply, "_WASTE_LIMIT", 0)
-    pd.testing.assert_frame_equal(sort(archive, tmp_path / "dealt").table(), distcat.Run(finished).table())
-    assert len(dealt) > 2
-    assert not list(tmp_path.glob("dealt/store/outputs/copy-*"))
+    monkeypatch.setattr(shuffle, "_WASTE_LIMIT", 0)
+    pd.testing.assert_frame_equal(sort(archive, tmp_path / "shuffled").table(), distcat.Run(finished).table())
+    assert len(shuffled) > 2
+    assert not list(tmp_path.glob("shuffled/store/outputs/shuffle-*"))
 
 
-def test_pieces_that_were_made_of_other_images_are_not_resumed(finished, client, monkeypatch):
-    expected = distcat.Run(finished).table()
-    for stage in "cut", "tree", "graph":
-        shutil.rmtree(*finished.glob(f"store/outputs/{stage}-*"))
+def test_chunks_that_were_made_of_other_images_are_not_resumed(sort, archive, finished, tmp_path, monkeypatch):
+    with interrupted("distcat.stages.match.joined"):
+        sort(archive, tmp_path / "stopped")
     monkeypatch.setattr(match, "neighbourhood_order", lambda neighbours: np.arange(len(neighbours))[::-1])
-    pd.testing.assert_frame_equal(distcat.categorize(output=finished, client=client).table(), expected)
+    pd.testing.assert_frame_equal(sort(archive, tmp_path / "stopped").table(), distcat.Run(finished).table())
 
 
-def test_a_search_by_cells_finds_the_same_subjects(sort, archive, tmp_path, small_cells):
+def test_a_search_by_partitions_finds_the_same_subjects(sort, archive, tmp_path, small_partitions):
     assert sort(archive, tmp_path / "run").evaluate()["accuracy"] >= 0.9
-    assert list(tmp_path.glob("run/store/outputs/cells-*"))
+    assert list(tmp_path.glob("run/store/outputs/index-*"))
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ from PIL import Image
 
 import distcat
 from distcat import DistcatError, UsageError
-from distcat.storage import reading
+from distcat.sources import reading
 from distcat.storage.urls import unescape
 from tests.archives import SUBJECTS, VIEWS, cli, snapshot, write_archive
 

@@ -5,7 +5,6 @@ import pytest
 from PIL import Image
 
 import distcat
-from distcat import sizing
 from tests.archives import QUICK, QUICK_ARGUMENTS, cli, snapshot, write_archive
 
 
@@ -75,7 +74,7 @@ def test_a_job_that_only_just_fits_runs(estimate, sort, archive, tmp_path, monke
 
 
 def test_a_job_too_large_for_the_driver_is_refused(sort, archive, tmp_path, monkeypatch):
-    monkeypatch.setattr(sizing, "_memory_limit", lambda: 2**20)
+    monkeypatch.setattr("distcat.sizing.estimate._memory_limit", lambda: 2**20)
     with pytest.raises(distcat.DistcatError, match="The driver needs about"):
         sort(archive, tmp_path / "run")
     assert not (tmp_path / "run").exists()

@@ -14,7 +14,7 @@ import distcat
 from distcat import UsageError
 from tests.archives import QUICK_ARGUMENTS, SUBJECTS, cli, snapshot, write_archive
 from tests.release import released
-from tests.storage.helpers import pack, save_parquet
+from tests.sources.helpers import pack, save_parquet
 
 
 def skipped(run):
@@ -136,7 +136,11 @@ def test_a_run_and_exports_of_the_last_release_go_on_as_they_were(photos, client
     released("run", photos, listed, "-o", tmp_path / "old", "-k", 3, "--workers", 1, *QUICK_ARGUMENTS)
     released("export", tmp_path / "old", "--folders", out := tmp_path / "out", "--copy")
     run = distcat.open_run(shutil.move(tmp_path / "old", folder := tmp_path / "run"))
-    table, copies, features = run.table(), snapshot(out, "*/*"), snapshot(folder, "store/outputs/features-*/done/*")
+    table, copies, features = (
+        run.table(),
+        snapshot(out, "*/*"),
+        snapshot(folder, "store/outputs/features-*/descriptors/c*"),
+    )
 
     run.export(out, copy=True)
     assert snapshot(out, "*/*") == copies
@@ -146,7 +150,7 @@ def test_a_run_and_exports_of_the_last_release_go_on_as_they_were(photos, client
     assert run.table()["path"].equals(table["path"])
     assert (run.table()["status"] == "ok").equals(table["status"] == "ok")
     assert run.table()["status"][table["path"].str.contains("__MACOSX")].tolist() == ["failed"]  # as outside a zip
-    assert snapshot(folder, "store/outputs/features-*/done/*") == features
+    assert features.items() <= snapshot(folder).items()
     assert sorted(file.name for file in out.glob("*/*")) == sorted(file.name for file in copies)
 
     run.add(litter(write_archive(tmp_path / "new", ["coins"], 1, seed=4)), client=client).export(out, copy=True)

@@ -7,7 +7,7 @@ import numpy as np
 from safetensors.numpy import save_file
 
 
-def write_tiny_model(folder, *, seed=0, width=64, layers=2, swiglu=False, loud=False) -> Path:
+def write_tiny_model(folder, *, seed=0, width=64, layers=2, swiglu=False, outliers=False) -> Path:
     """Write the files that `--model` reads into `folder`, and return it."""
     random = np.random.default_rng(seed)
     weights = {
@@ -31,7 +31,7 @@ def write_tiny_model(folder, *, seed=0, width=64, layers=2, swiglu=False, loud=F
         hidden = (int(4 * width * 2 / 3) + 7) // 8 * 8 if swiglu else 4 * width
         linear(f"{layer}.mlp.{'weights_in' if swiglu else 'fc1'}", hidden * (1 + swiglu), width)
         linear(f"{layer}.mlp.{'weights_out' if swiglu else 'fc2'}", width, hidden)
-        if loud:  # one outsized unit that hardly anything reads, as the larger published models have
+        if outliers:  # one outsized unit that hardly anything reads, as the larger published models have
             weights[f"{layer}.mlp.{'weights_in' if swiglu else 'fc1'}.weight"][0] *= 300
             weights[f"{layer}.mlp.{'weights_out' if swiglu else 'fc2'}.weight"][:, 0] /= 300
         for half in (1, 2):

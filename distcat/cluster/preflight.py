@@ -61,7 +61,7 @@ class Needs:
                 return f"does not see the run at {self.folder}"
             self.folder.write("store/probe/worker", self.token.encode())
         if self.files:
-            from distcat.storage.reading import can_read
+            from distcat.sources.reading import can_read
 
             for file in self.files:
                 if reason := can_read(file):

@@ -26,7 +26,7 @@ _MOST_WORKERS = 512
 class Task:
     """One call, and how many of the stage's units it gets done."""
 
-    call: Callable[[], Any]
+    call: Callable[..., Any]
     size: int = 1
 
 

@@ -6,42 +6,49 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from distcat.features.record import Features
-from distcat.settings import PATCH, FeatureSettings
+from distcat.features.backbones import BACKBONES, Backbone, Features
+from distcat.settings import FeatureSettings
 
+PATCH = BACKBONES["dinov2"].patch  # pixels along a patch's side
 PATCH_WEIGHT = 0.4  # The length of the patches' mean beside the class token's 1. Scenes need it, and breeds do not.
 LONGEST = 3  # A very long picture may have this many times the patches of a square one.
 
 
-class Dinov2:
+class Dinov2(Backbone):
     """Runs a graph from `prepare_model` on the calling thread. Several threads may share one instance."""
 
     def __init__(self, settings: FeatureSettings, model: bytes) -> None:
+        super().__init__(settings, model)
         self._session = one_thread_session(model)
-        self._settings = settings
         self._width = self._session.get_outputs()[0].shape[-1]
         self._projection = _projection(self._width, settings.dimensions)
 
-    def __call__(self, pixels: np.ndarray) -> Features:
+    @staticmethod
+    def prepare(settings: FeatureSettings) -> bytes:
+        from distcat.features.dinov2_model import prepare_model
+
+        return prepare_model(settings)
+
+    def describe(self, pixels: np.ndarray) -> Features:
         """Features of (h, w, 3) uint8 RGB pixels, with the patches most like the class token first."""
-        columns, rows = self.grid(pixels)
+        columns, rows = self.frame(self.settings, pixels.shape[1], pixels.shape[0])
         resized = resize(pixels, columns, rows)
         if _blank(resized):
             descriptors = np.zeros((0, self._projection.shape[1]), np.int8)
             return Features(descriptors, np.zeros((0, 2), np.float32), np.zeros(self._width, np.float16))
         tokens = self.tokens(resized)
         class_token, patches = tokens[0], tokens[1:]
-        kept = np.argsort(-patches @ class_token, kind="stable")[: self._settings.max_features]
+        kept = np.argsort(-patches @ class_token, kind="stable")[: self.settings.max_features]
         projected = patches[kept] @ self._projection
         descriptors = np.round(projected * (127 / np.abs(projected).max(axis=1, keepdims=True))).astype(np.int8)
         vector = self.pooled(class_token, patches)
         vector = (vector / np.linalg.norm(vector)).astype(np.float16)
         return Features(descriptors, self.positions(columns, rows)[kept], vector)
 
-    def grid(self, pixels: np.ndarray) -> tuple[int, int]:
+    @classmethod
+    def frame(cls, settings: FeatureSettings, width: int, height: int) -> tuple[int, int]:
         """The columns and rows of patches: about as many as the square of `side` has, in the picture's own shape."""
-        height, width = pixels.shape[:2]
-        side, aspect = self._settings.side // PATCH, max(width, height) / min(width, height)
+        side, aspect = settings.side // PATCH, max(width, height) / min(width, height)
         short = round(side / aspect**0.5)
         long = round(side**2 / max(short, 1))
         if short < side // 2:  # A strip would be left too thin to make anything out.

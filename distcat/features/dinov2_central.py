@@ -2,21 +2,22 @@
 
 import numpy as np
 
-from distcat.features.dinov2 import Dinov2
-from distcat.settings import PATCH, FeatureSettings
+from distcat.features.dinov2 import PATCH, Dinov2
+from distcat.settings import FeatureSettings
 
 
 class CentralDinov2(Dinov2):
     """The picture is squashed to a square, and only the `late_patches` nearest its centre come out of the network."""
 
-    def grid(self, pixels: np.ndarray) -> tuple[int, int]:
-        return self._settings.side // PATCH, self._settings.side // PATCH
+    @classmethod
+    def frame(cls, settings: FeatureSettings, width: int, height: int) -> tuple[int, int]:
+        return settings.side // PATCH, settings.side // PATCH
 
     def positions(self, columns: int, rows: int) -> np.ndarray:
-        return super().positions(columns, rows)[late_patches(self._settings)]
+        return super().positions(columns, rows)[late_patches(self.settings)]
 
     def pooled(self, class_token: np.ndarray, patches: np.ndarray) -> np.ndarray:
-        remoteness = _remoteness(self._settings.side // PATCH)[late_patches(self._settings)]
+        remoteness = _remoteness(self.settings.side // PATCH)[late_patches(self.settings)]
         mean = np.exp(-4 * remoteness) @ patches
         return mean / np.linalg.norm(mean) + 0.25 * class_token
 

@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 from onnx import ModelProto, NodeProto, TensorProto, helper, numpy_helper
 
-from distcat.settings import PATCH
+from distcat.features.dinov2 import PATCH
 
 PIXEL_MEAN = np.array([0.485, 0.456, 0.406], np.float32) * 255
 PIXEL_DEVIATION = np.array([0.229, 0.224, 0.225], np.float32) * 255
 FUSED = "com.microsoft"
-LOUD = 4  # times the median length of a unit's weights
+OUTLIER = 4  # times the median length of a channel's weights
 
 Weights = dict[str, np.ndarray]
 Linear = tuple[np.ndarray, np.ndarray]  # weight (outputs, inputs), bias
@@ -128,7 +128,7 @@ def _resampled(graph: Graph, table: np.ndarray, rows: str, columns: str) -> str:
 
 
 def _feed_forward(graph: Graph, x: str, w: Weights, epsilon: float, *, gated: bool) -> str:
-    """The larger models have a few units that reach a hundred times the others' values. Quantised together, the
+    """The larger models have outlier channels, a hundred times the others in value. Quantised together, the
     others would round to zero. Their weights are as outsized, so they are found by those and run apart.
     """
     first, last = ("mlp.weights_in", "mlp.weights_out") if gated else ("mlp.fc1", "mlp.fc2")
@@ -136,8 +136,8 @@ def _feed_forward(graph: Graph, x: str, w: Weights, epsilon: float, *, gated: bo
     lengths = np.linalg.norm(
         np.hstack([weight for weight, _ in inner]) * np.tile(w["norm2.weight"], len(inner)), axis=1
     )
-    loud = lengths > LOUD * np.median(lengths)
-    groups = [~loud, loud] if loud.any() else [~loud]
+    outliers = lengths > OUTLIER * np.median(lengths)
+    groups = [~outliers, outliers] if outliers.any() else [~outliers]
     layers = [(weight[group], bias[group]) for group in groups for weight, bias in inner]
     values = iter(_normalised(graph, x, _layer(w, "norm2"), layers, epsilon))
     weight, bias = _layer(w, last)

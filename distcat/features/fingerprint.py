@@ -21,9 +21,10 @@ _CELLS = (_CELLS / _CELLS.sum(axis=1, keepdims=True)).astype(np.float32)
 
 
 def fingerprint(pixels: np.ndarray) -> tuple[np.ndarray, bytes]:
-    """The int8 signature and the proof of (h, w, 3) uint8 RGB pixels. A blank image's signature is all zeros.
+    """The int8 signature and the verification thumbnail of (h, w, 3) uint8 RGB pixels.
 
-    A proof is one byte that gives a side, a raw grey square of that side, and a JPEG.
+    A blank image's signature is all zeros.
+    The thumbnail is one byte that gives a side, a raw grey square of that side, and a JPEG.
     """
     cv2.setNumThreads(1)  # each core already has a worker
     small = _shrink(pixels)
@@ -52,7 +53,7 @@ def _plain(pixels: np.ndarray) -> bool:
 
 
 def outline(sketch: np.ndarray) -> np.ndarray:
-    """A signature of a proof's grey square that a mirror, another exposure or the loss of colour leaves as it is."""
+    """A signature of a thumbnail's grey square that a mirror, another exposure or the loss of colour leaves alone."""
     sketch = cv2.resize(sketch[5:-5, 5:-5], sketch.shape)  # captions lie at the edges
     if np.ptp(sketch) < 1:
         return np.zeros(SIGNATURE_LENGTH, np.int8)

@@ -22,6 +22,10 @@ Value = TypeVar("Value")
 _thread = threading.local()
 
 
+class TimedOut(BadImage):
+    """More time may be all that the image needs."""
+
+
 def isolated(function: Callable[..., Value], *arguments: object, seconds: float) -> Value:
     """The call's result, from this thread's child. A BadImage too where that dies, or takes longer than `seconds`."""
     if not hasattr(_thread, "decoder"):
@@ -52,7 +56,9 @@ class Decoder:
             if isinstance(answer, Exception):
                 raise answer
             return answer
-        raise BadImage(f"the decoder did not finish in {seconds:g} seconds" if hung else "it crashed the decoder")
+        if hung:
+            raise TimedOut(f"the decoder did not finish in {seconds:g} seconds")
+        raise BadImage("it crashed the decoder")
 
     def close(self) -> None:
         if self._child and self._owner == os.getpid():  # A forked copy would wait for ever on another's child.

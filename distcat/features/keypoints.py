@@ -6,9 +6,9 @@ import cv2
 import numpy as np
 
 from distcat.errors import UsageError
+from distcat.features.backbones import Backbone, Features
 from distcat.features.descriptors import DESCRIPTORS
 from distcat.features.detectors import DETECTORS
-from distcat.features.record import Features
 from distcat.settings import FeatureSettings
 
 EXTRA_PACKAGES = {"surf": "mahotas", "hessian_affine": "pyhesaff"}
@@ -16,10 +16,10 @@ MIN_SIDE = 16  # pixels: a narrower picture holds no descriptor's window
 MAX_ENLARGEMENT = 2
 
 
-class Keypoints:
+class Keypoints(Backbone):
     """Extracts the features of one picture at a call, from any thread."""
 
-    def __init__(self, settings: FeatureSettings) -> None:
+    def __init__(self, settings: FeatureSettings, model: bytes = b"") -> None:
         for name in (*settings.detectors, settings.descriptor):
             if name in EXTRA_PACKAGES and not find_spec(EXTRA_PACKAGES[name]):
                 raise UsageError(
@@ -27,7 +27,7 @@ class Keypoints:
                     "run `pip install '.[papers]'`; without one, `pip install 'distcat[papers] @ git+URL'` with the "
                     "repository's URL."
                 )
-        self._settings = settings
+        super().__init__(settings, model)
         self._detectors = [detect for name, detect in DETECTORS.items() if name in settings.detectors]
         self._describer = DESCRIPTORS[settings.descriptor]
         if settings.max_features < len(self._detectors):
@@ -36,11 +36,16 @@ class Keypoints:
                 "raise features.max_features, or name fewer detectors."
             )
 
-    def __call__(self, pixels: np.ndarray) -> Features:
+    @staticmethod
+    def prepare(settings: FeatureSettings) -> bytes:
+        Keypoints(settings)  # Refuses settings that cannot work here.
+        return b""
+
+    def describe(self, pixels: np.ndarray) -> Features:
         """(h, w, 3) uint8 RGB to features, strongest first. Several detectors take turns."""
         cv2.setNumThreads(1)
-        grey = _scaled(cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY), self._settings.side)
-        limit = self._settings.max_features
+        grey = _scaled(cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY), self.settings.side)
+        limit = self.settings.max_features
         rows = [np.empty((0, self._describer.width), self._describer.dtype)]
         places, ranks = [np.empty((0, 2))], [np.empty(0, int)]
         if min(grey.shape) >= MIN_SIDE and np.ptp(grey):

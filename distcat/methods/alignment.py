@@ -105,41 +105,17 @@ def overlay(a: np.ndarray, b: np.ndarray, placement: np.ndarray) -> tuple[np.nda
 
 def refine(a: np.ndarray, b: np.ndarray, placement: np.ndarray) -> np.ndarray | None:
     """Gauss-Newton steps on the squared difference of two planes (Lucas and Kanade, 1981). None if they stray."""
-    placement = placement.copy()
-    return placement if _descend(a, b, placement, np.empty((4, 5))) else None
-
-
-@kernel
-def _descend(a: np.ndarray, b: np.ndarray, placement: np.ndarray, system: np.ndarray) -> bool:
+    system = np.empty((4, 5))
     for _ in range(8):
         _normal_equations(a, b, placement, system)
-        _solve(system)
-        moved = strayed = 0.0
-        for axis in range(2):
-            scale = placement[0, axis]
-            for row in range(2):
-                placement[row, axis] += system[2 * row + axis, 4] * scale
-                moved = max(moved, abs(system[2 * row + axis, 4]))
-                strayed = max(strayed, abs(placement[row, axis] - UNMOVED[row, axis]))
-        if strayed > MAX_CHANGE:
-            return False
-        if moved * max(a.shape) < 0.1:
+        damping = 1e-4 * np.trace(system) + 1  # holds still what a plain picture leaves open
+        step = np.linalg.solve(system[:, :4] + damping * np.eye(4), system[:, 4]).reshape(2, 2)
+        placement = placement + step * placement[0]
+        if np.abs(placement - UNMOVED).max() > MAX_CHANGE:
+            return None
+        if np.abs(step).max() * max(a.shape) < 0.1:
             break
-    return True
-
-
-@kernel
-def _solve(system: np.ndarray) -> None:
-    """Leaves the answer in the last column. `np.linalg.solve` would add seconds of compiling to a first run."""
-    damping = 1e-4 * (system[0, 0] + system[1, 1] + system[2, 2] + system[3, 3]) + 1
-    for row in range(4):
-        system[row, row] += damping  # holds still what a plain picture leaves open, and so needs no pivoting
-    for pivot in range(4):
-        for column in range(4, pivot, -1):
-            system[pivot, column] /= system[pivot, pivot]
-            for row in range(4):
-                if row != pivot:
-                    system[row, column] -= system[row, pivot] * system[pivot, column]
+    return placement
 
 
 @kernel

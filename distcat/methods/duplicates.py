@@ -48,15 +48,15 @@ def has(verdicts: np.ndarray, flags: Verdict) -> np.ndarray:
     return verdicts & int(flags) != 0
 
 
-def copy_placement(proof_a: bytes, proof_b: bytes) -> tuple[int, np.ndarray] | None:
-    """The quarter turns of the second proof, and where the first then lies in it, if they differ in nothing else.
+def copy_placement(first: bytes, second: bytes) -> tuple[int, np.ndarray] | None:
+    """The quarter turns of the second thumbnail, and where the first then lies in it, if they differ in nothing else.
 
     Either may be resized, recompressed or cropped. This proposes a copy: only the originals can confirm it.
     """
-    if proof_a == proof_b:
+    if first == second:
         return 0, alignment.UNMOVED
     cv2.setNumThreads(1)  # each core already has a worker
-    (sketch_a, jpeg_a), (sketch_b, jpeg_b) = unpack(proof_a), unpack(proof_b)
+    (sketch_a, jpeg_a), (sketch_b, jpeg_b) = unpack(first), unpack(second)
     for turn, placement in alignment.rough_placements(sketch_a, sketch_b):
         a, b = (np.asarray(cv2.imdecode(jpeg, cv2.IMREAD_COLOR)) for jpeg in (jpeg_a, jpeg_b))
         shared = alignment.shared_part(a, cv2.rotate(b, 3 - turn) if turn else b, placement)
@@ -65,9 +65,9 @@ def copy_placement(proof_a: bytes, proof_b: bytes) -> tuple[int, np.ndarray] | N
     return None
 
 
-def unpack(proof: bytes) -> tuple[np.ndarray, np.ndarray]:
+def unpack(thumbnail: bytes) -> tuple[np.ndarray, np.ndarray]:
     """The grey square and the JPEG."""
-    side, content = proof[0], np.frombuffer(proof, np.uint8, offset=1)
+    side, content = thumbnail[0], np.frombuffer(thumbnail, np.uint8, offset=1)
     return content[: side * side].reshape(side, side).astype(np.float32), content[side * side :]
 
 

@@ -1,4 +1,4 @@
-"""Nearest neighbours by Euclidean distance, a block at a time, and the coarse cells that narrow a large search."""
+"""Nearest neighbours by Euclidean distance, a block at a time, and the IVF partitions that narrow a large search."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -38,7 +38,7 @@ def nearest_of_both(one: Nearest, other: Nearest) -> Nearest:
     return np.take_along_axis(numbers, best, 1), np.take_along_axis(distances, best, 1)
 
 
-def learn_cells(sample: np.ndarray, cells: int, seed: int) -> np.ndarray:
+def learn_partitions(sample: np.ndarray, partitions: int, seed: int) -> np.ndarray:
     options: dict[str, Any] = {
         "init": "random",
         "n_init": 1,
@@ -46,11 +46,11 @@ def learn_cells(sample: np.ndarray, cells: int, seed: int) -> np.ndarray:
         "max_iter": 10,
         "compute_labels": False,
     }
-    return fit_kmeans(sample, cells, seed, in_batches=True, **options).cluster_centers_
+    return fit_kmeans(sample, partitions, seed, in_batches=True, **options).cluster_centers_
 
 
-def nearest_cells(vectors: np.ndarray, centres: np.ndarray, count: int) -> np.ndarray:
-    """Each vector's nearest cells, nearest first.
+def nearest_partitions(vectors: np.ndarray, centres: np.ndarray, count: int) -> np.ndarray:
+    """Each vector's nearest partitions, nearest first.
 
     The arithmetic is on whole numbers: BLAS rounds a row by its place in the batch, and file order must not matter.
     """

@@ -10,8 +10,10 @@ from distcat.methods.hierarchy import build_hierarchy, natural_count, split
 from distcat.methods.multilevel import contract, membership, renumber, vote
 from distcat.settings import CutSettings
 
-MIN_FOUNDERS = 5  # the fewest images that start a category
-APART = 0.25  # they start one when their ties to every old category are under this share of what members would have
+MIN_MEMBERS = 5  # the fewest images that start a category
+APART = (
+    0.25  # they start one when their edge weights to every old category are under this share of what members would have
+)
 
 
 def place(matches: Matches, labels: np.ndarray, vectors: Blocks, settings: CutSettings, seed: int) -> np.ndarray:
@@ -35,30 +37,32 @@ def place(matches: Matches, labels: np.ndarray, vectors: Blocks, settings: CutSe
     if known:
         categories = membership(labels[old], known)
         groups = vote(wishes, placed, new)[new]  # sheds the images that were only passing through a group
-        ties = to_old @ categories
-        groups = _without_splinters(groups, among_new, ties)
-        apart = _stand_apart(groups, _close_ties(among_new), _close_ties(to_old) @ categories, categories.sum(axis=0))
+        weights = to_old @ categories
+        groups = _without_splinters(groups, among_new, weights)
+        apart = _stand_apart(groups, _sharpened(among_new), _sharpened(to_old) @ categories, categories.sum(axis=0))
         # In a large batch an image may name only new ones, and then follows the rest of its group.
-        of_group = (membership(groups, groups.max() + 1).T @ ties).argmax(axis=1)[groups]
-        placed[new] = np.where(apart[groups], groups, np.where(ties.sum(axis=1) > 0, ties.argmax(axis=1), of_group))
+        of_group = (membership(groups, groups.max() + 1).T @ weights).argmax(axis=1)[groups]
+        placed[new] = np.where(
+            apart[groups], groups, np.where(weights.sum(axis=1) > 0, weights.argmax(axis=1), of_group)
+        )
         placed = vote(wishes, placed, new[~apart[groups]])
     placed[placed >= known] = known + renumber(placed[placed >= known])
     return placed
 
 
-def _close_ties(graph: csr_array) -> csr_array:
+def _sharpened(graph: csr_array) -> csr_array:
     """Large only where an image ranks another among its first few."""
     return graph.power(3)
 
 
 def _without_splinters(groups: np.ndarray, among: csr_array, to_categories: csr_array) -> np.ndarray:
     """A group too small to start a category joins another, if it is tied more to that than to any old category."""
-    for _ in range(MIN_FOUNDERS):
+    for _ in range(MIN_MEMBERS):
         counts, between = np.bincount(groups), contract(among, groups)
         between = between - diags_array(between.diagonal())
         to_old = (membership(groups, len(counts)).T @ to_categories).max(axis=1).toarray()
         is_new = np.arange(len(counts)) >= to_categories.shape[1]
-        splinters = np.flatnonzero(is_new & (counts < MIN_FOUNDERS) & (between.max(axis=1).toarray() > to_old))
+        splinters = np.flatnonzero(is_new & (counts < MIN_MEMBERS) & (between.max(axis=1).toarray() > to_old))
         joins = csr_array((np.ones(len(splinters)), (splinters, between.argmax(axis=1)[splinters])), between.shape)
         joined = connected_components(joins, directed=False)[1]
         groups = np.unique(joined, return_index=True)[1][joined[groups]]  # The lowest number, so a category's stays.
@@ -73,4 +77,4 @@ def _stand_apart(groups: np.ndarray, among: csr_array, to_categories: csr_array,
     members, counts = membership(groups, groups.max() + 1), np.bincount(groups)
     for_each_fellow = (members.T @ among @ members).diagonal() / np.maximum(counts - 1, 1)
     for_each_member = (members.T @ to_categories / sizes).max(axis=1).toarray()
-    return (counts >= MIN_FOUNDERS) & (for_each_member < APART * for_each_fellow)
+    return (counts >= MIN_MEMBERS) & (for_each_member < APART * for_each_fellow)

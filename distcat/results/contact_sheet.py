@@ -4,9 +4,9 @@ import base64
 
 from jinja2 import Template
 
-from distcat.results.edited import Edited
 from distcat.results.report.members import largest_first, surest_first
 from distcat.results.result import Result
+from distcat.storage.images import THUMBNAILS
 from distcat.storage.rows import take_packed
 
 CATEGORIES, IMAGES = 24, 8
@@ -29,13 +29,12 @@ Report: <code>{{ location }}/report/index.html</code></p>
 
 
 def contact_sheet(result: Result) -> str:
-    run = Edited(result)
-    sizes, names = largest_first(run.images).head(CATEGORIES), run.all_names
-    shown = run.images[run.images["category"].isin(sizes.index) & (run.images["duplicate_of"] == "")]
+    sizes, names = largest_first(result.usable).head(CATEGORIES), result.all_names
+    shown = result.usable[result.usable["category"].isin(sizes.index) & (result.usable["duplicate_of"] == "")]
     shown = surest_first(shown).groupby("category").head(IMAGES)
-    thumbnails = take_packed(result.features, "thumbnails", shown["row"].to_numpy())
+    thumbnails = take_packed(result.features, THUMBNAILS, shown["row"].to_numpy())
     pictures: dict[int, list] = {number: [] for number in sizes.index}
     for number, row, path in zip(shown["category"], shown["row"], shown["path"], strict=True):
         pictures[number].append((path, base64.b64encode(thumbnails[row]).decode()))
     rows = [(number, names[number], size, pictures[number]) for number, size in sizes.items()]
-    return _SHEET.render(images=len(run.images), categories=len(names), location=str(result.store.folder), rows=rows)
+    return _SHEET.render(images=len(result.usable), categories=len(names), location=str(result.store.folder), rows=rows)

@@ -1,168 +1,167 @@
-"""`distcat edit`: check a file of edits against the run, add it to the run's log, and publish again."""
+"""`distcat edit`: check a file of edits against the run, add it to the journal, and publish again."""
 
 import re
-import uuid
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
-from distcat.errors import DistcatError
-from distcat.results.edit_log import Round, read_assignment, read_rounds, write_rounds
-from distcat.results.edited import Edited, merged_groups
+from distcat.errors import DistcatError, UsageError
+from distcat.methods.decisions import Categories, Entry, in_force, settle
 from distcat.results.edits_file import Edits, EditsFile, find_paths, read_edits, refusal
-from distcat.results.publish import publish_categories
-from distcat.results.result import Result
-from distcat.storage.lease import Lease, read_status
-from distcat.storage.outputs import digest
-from distcat.storage.record import require_record, write_record
+from distcat.results.migration import migrate
+from distcat.results.publish import publish
+from distcat.results.result import Result, default_name, load_result, store_result
+from distcat.results.statements import merged_groups, statements
+from distcat.storage.journal import read_journal, read_shown, write_entry
+from distcat.storage.keys import digest
+from distcat.storage.lease import brief_lease, read_status
+from distcat.storage.snapshot import require_snapshot
+from distcat.storage.tables import Store
 
-_STATUS = {"stage": "edit", "done": 0, "total": 0, "unit": "", "seconds_left": None}
+Note = Callable[[str], None]
 
 
-def edit(result: Result, edits: Edits, note: Callable[[str], None]) -> None:
-    folder, file = result.store.folder, read_edits(edits)
+def edit(result: Result, edits: Edits, note: Note) -> None:
+    file, journal = read_edits(edits), _journal(result)
+    _record(result, journal, entry_for(result, journal, file, note), note)
+
+
+def undo(result: Result, note: Note) -> None:
+    """Take back the latest file of edits that has not been taken back."""
+    journal = _journal(result)
+    if not (entries := in_force(journal, result.assignments.cut)):
+        raise UsageError(f"{result.store.folder} has no edits to undo.")
+    _record(result, journal, Entry(len(journal), undoes=max(entry.number for entry in entries)), note)
+    note("Took back the latest edits. `--undo` again takes back the ones before them.")
+
+
+def _journal(result: Result) -> list[Entry]:
+    folder = result.store.folder
     status = read_status(folder)
     if status["state"] not in ("finished", "running") and status["stage"] != "edit":
         raise DistcatError(
             f"The last job on {folder} did not finish. Finish it with `distcat run -o {folder}`, then apply the edits."
         )
-    # Checked before the lease is taken, so that a refused file does not leave the run looking failed.
-    before = Edited(result)
-    after = _with_file(before, file, note)
-    result.graph.matches  # noqa: B018 (the report needs them, and damage must show before the edits are logged)
-    with Lease(folder, uuid.uuid4().hex, lambda: _STATUS) as lease:
-        lease.acquire()
-        record = require_record(folder)
-        unchanged = record.result and record.result["key"] == result.key and read_rounds(folder) == before.rounds
-        if unchanged:
-            if after is before:
-                note(_nothing_new(before, file))
-            else:
-                write_rounds(folder, after.rounds)
-            publish_categories(after, note)
+    return read_journal(folder, result.pointer["decisions"])
+
+
+def _record(result: Result, journal: list[Entry], entry: Entry | None, note: Note) -> None:
+    """All is checked before this takes the lease, so that a refused file does not leave the run looking failed."""
+    folder, edges = result.store.folder.real, result.edges
+    edges.matches  # noqa: B018 (the report needs them, and damage must show before the entry is written)
+    with brief_lease(folder, "edit") as lease:
+        migrate(folder)
+        snapshot = require_snapshot(folder)
+        store = Store(folder, snapshot.adopted)
+        is_unchanged = load_result(store, snapshot).pointer == result.pointer
+        if is_unchanged := is_unchanged and len(read_journal(folder, len(journal))) == len(journal):
             lease.check()
-            write_record(folder, replace(record, result=result.pointer(len(after.numbers))))
-    if not unchanged:
+            if entry:
+                write_entry(folder, entry)
+                journal = [*journal, entry]
+            edited = store_result(store, result.pointer, result.files, result.assignments, journal)
+            vars(edited)["edges"] = edges
+            store.keep_only(publish(edited, snapshot, note, same_edges=True).reach)
+    if not is_unchanged:
         raise DistcatError(f"Another job changed {folder} while the edits were checked. Apply them again.")
 
 
-def _with_file(before: Edited, file: EditsFile, note: Callable[[str], None]) -> Edited:
-    """The run with the file's edits: `before` itself, where they add nothing."""
-    result, rounds = before.result, before.rounds
-    given, cut = _keys(result, file)
+def entry_for(result: Result, journal: list[Entry], file: EditsFile, note: Note) -> Entry | None:
+    """None where the file adds nothing."""
+    assignments, given = (
+        result.assignments,
+        digest(file.model_dump(mode="json", exclude=None if file.draft else {"draft"})),
+    )
+    entries, before = in_force(journal, assignments.cut), settle(assignments, journal)
+    applied = [entry for entry in entries if entry.file == given]
+    if file.report is None and any(entry.cut != assignments.cut for entry in applied):
+        note(
+            "These edits are in the run already. "
+            f'To apply their numbers to the present categories, add "report": "{result.report}" to the file.'
+        )
+        return None
+    if applied and (file.report or applied[-1].number == len(journal) - 1):
+        note("These edits are in the run already.")
+        return None
+
+    page = f"{file.report} {file.draft}" if file.report else ""
+    key, _, seen = (file.report or result.report).partition("-")
     if file.report is None:
-        if _of_an_earlier_cut(before, file) or (rounds and rounds[-1].file == given):
-            return before
         file = _in_current_numbers(before, file)
-    report = file.report or before.report
-    shown = before.assignment if report == before.report else read_assignment(result.store.folder, report)
+    shown = result.shown if key == result.shown.key else read_shown(result.store.folder, key)
     if shown is None:
         raise refusal("they were saved from the report of another run", "Give `distcat edit` the run that they are for")
     numbers = {*file.names, *(number for merge in file.merges for number in merge)}
-    if unknown := numbers.union(to for to in file.moves.values() if isinstance(to, int)) - set(shown.labels.tolist()):
+    numbers.update(to for to in file.moves.values() if isinstance(to, int))
+    if unknown := numbers.difference(np.unique(shown.numbers).tolist()):
         raise refusal(f"there is no category {min(unknown)}", "Use the numbers in the table's `category` column")
 
-    used = [*before.numbers, *before.merged_into, int(result.files["category"].max())]
-    new = Round(
-        report=report,
-        names=file.names,
-        merges=file.merges,
-        moves=_by_hash(before, file, note),
-        first_new=max(used) + 1,
-        cut=cut,
-        file=given,
-    )
-    # A report that stays open saves its earlier edits again with the later ones.
-    place = next((place for place, edits in enumerate(rounds) if edits.report == report), len(rounds))
-    if place < len(rounds):
-        earlier = rounds[place]
-        merges = earlier.merges + [merge for merge in new.merges if merge not in earlier.merges]
-        joined = {"names": earlier.names | new.names, "merges": merges, "moves": earlier.moves | new.moves}
-        if (new := earlier.model_copy(update=joined)) == earlier:
-            return before
-    after = Edited(result, [*rounds[:place], new, *rounds[place + 1 :]])
-    if file.report is None:
-        _check_names(after, file)
-    if report == before.report and _looks_the_same(before, after):
-        return before
-    new.replaced = sorted({*new.replaced, *before.names.values()} - set(after.names.values()))
-    return after
+    # A page that stays open saves all of its edits each time, and so this file takes the place of its earlier ones.
+    is_again = bool(page) and any(entry.page == page for entry in entries)
+    others = settle(assignments, [entry for entry in journal if entry.page != page]) if is_again else before
+    others = replace(others, names=before.names)  # A category that the page made keeps its number.
+    stated = statements(file.names, file.merges, _by_image(result, file, note), shown, int(seen), others)
+    entry = Entry(len(journal), stated, int(seen), assignments.cut, given, page)
+    if is_again:
+        note("These edits take the place of those saved earlier from the same page.")
+    elif not page and _look_the_same(before, settle(assignments, [*journal, entry])):
+        note("These edits are in the run already.")
+        return None
+    return entry
 
 
-def _nothing_new(run: Edited, file: EditsFile) -> str:
-    again = f' To apply their numbers to the present categories, add "report": "{run.report}" to the file.'
-    return "These edits are in the run already." + (again if _of_an_earlier_cut(run, file) else "")
-
-
-def _of_an_earlier_cut(run: Edited, file: EditsFile) -> bool:
-    """After a new cut, the numbers in a hand-written file that was applied earlier stand for other categories."""
-    given, cut = _keys(run.result, file)
-    return file.report is None and any(edits.file == given and edits.cut != cut for edits in run.rounds)
-
-
-def _keys(result: Result, file: EditsFile) -> tuple[str, str]:
-    return digest(file.model_dump(mode="json")), result.graph.founders.output("cut", result.settings).key
-
-
-def _in_current_numbers(run: Edited, file: EditsFile) -> EditsFile:
+def _in_current_numbers(now: Categories, file: EditsFile) -> EditsFile:
     """A file written by hand, as the report would have saved it."""
-
-    def current(number: int) -> int:
-        while number in run.merged_into:
-            number = run.merged_into[number]
-        return number
-
-    groups = merged_groups([current(number) for number in merge] for merge in file.merges)
+    groups = merged_groups([now.current(number) for number in merge] for merge in file.merges)
     merges = [group for number, group in groups.items() if number == group[0] and len(group) > 1]
     # Where a number that was merged away is named too, the name given to the one that took it in wins.
-    given = {current(number): file.names.get(current(number), name) for number, name in file.names.items()}
-    names = {number: name for number, name in given.items() if number not in groups or len(groups[number]) == 1}
+    given = {now.current(number): file.names.get(now.current(number), name) for number, name in file.names.items()}
+    names = {number: name for number, name in given.items() if len(groups.get(number, [number])) == 1}
     for group in merges:
-        known = [source[number] for source in (given, run.names) for number in group if number in source]
+        known = [source[number] for source in (given, now.names) for number in group if number in source]
         if known:
             names[group[0]] = known[0]
-    called = {name.casefold(): number for number, name in [*run.all_names.items(), *given.items()]}
+
+    all_names = {number: now.names.get(number) or default_name(number) for number in np.unique(now.numbers).tolist()}
+    standing = [number for number in all_names if groups.get(number, [number])[0] == number]
+    _check_names({number: names.get(number, all_names[number]) or default_name(number) for number in standing}, names)
+    called = {name.casefold(): number for number, name in [*all_names.items(), *given.items()]}
     spellings: dict[str, str] = {}
 
     def destination(to: int | str) -> int | str:
         if isinstance(to, int) or (re.fullmatch(r"[0-9]{1,9}", to) and to not in called):
-            return current(int(to))
+            return now.current(int(to))
         return called[to.casefold()] if to.casefold() in called else spellings.setdefault(to.casefold(), to)
 
-    moves = {path: destination(to) for path, to in file.moves.items()}
-    return EditsFile(names=names, merges=merges, moves=moves)
+    return EditsFile(names=names, merges=merges, moves={path: destination(to) for path, to in file.moves.items()})
 
 
-def _by_hash(run: Edited, file: EditsFile, note: Callable[[str], None]) -> dict[str, int | str]:
-    """The moves by content hash. Each copy is named, so that a move outlives any one of them."""
-    if not file.moves:
-        return {}
-    images = run.images.reset_index(drop=True)
-    found = find_paths(file.moves, images["path"])
+def _check_names(all_names: dict[int, str], given: dict[int, str]) -> None:
+    uses = Counter(all_names.values())
+    for name in given.values():
+        if uses[name] > 1:
+            numbers = [number for number, known in all_names.items() if known == name]
+            raise refusal(f"categories {numbers} would share the name {name!r}", "Merge them, or name them apart")
+
+
+def _by_image(result: Result, file: EditsFile, note: Note) -> dict[int, int | str]:
+    """The moves, by the id of the copy to keep."""
+    found = find_paths(file.moves, result.usable["path"]) if file.moves else {}
     if missing := [path for path in file.moves if path not in found]:
         if file.report is None:
             raise refusal(f"{missing[0]} is not an image of the run", "Use the paths in the table's `path` column")
         note(f"Not moved, as the run no longer holds them: {len(missing):,} of the images, such as {missing[0]}")
-    keepers = images["keeper"].to_numpy()
     moved: dict[int, str] = {}
-    for path, place in found.items():
-        other = moved.setdefault(keepers[place], path)
+    for path, keeper in zip(found, result.usable["keeper"][list(found.values())].tolist(), strict=True):
+        other = moved.setdefault(keeper, path)
         if file.moves[other] != file.moves[path] and file.report is None:
             raise refusal(f"{other} and {path} are copies, which move together", "Give them one category")
-    copies = images[np.isin(keepers, list(moved))]
-    return {text[:16]: file.moves[moved[keeper]] for text, keeper in zip(copies["hash"], copies["keeper"], strict=True)}
+    return {keeper: file.moves[path] for keeper, path in moved.items()}
 
 
-def _check_names(run: Edited, file: EditsFile) -> None:
-    uses = Counter(run.all_names.values())
-    for name in file.names.values():
-        if uses[name] > 1:
-            numbers = [number for number, known in run.all_names.items() if known == name]
-            raise refusal(f"categories {numbers} would share the name {name!r}", "Merge them, or name them apart")
-
-
-def _looks_the_same(one: Edited, other: Edited) -> bool:
-    same_members = one.assignment.key == other.assignment.key and one.images["moved"].equals(other.images["moved"])
-    return same_members and one.names == other.names
+def _look_the_same(one: Categories, other: Categories) -> bool:
+    same_moves = np.array_equal(one.decided.moved_by >= 0, other.decided.moved_by >= 0)
+    same_lists = one.decided.not_in_force == other.decided.not_in_force
+    return same_moves and same_lists and one.names == other.names and np.array_equal(one.numbers, other.numbers)

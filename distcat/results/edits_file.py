@@ -11,7 +11,7 @@ import pandas as pd
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from distcat.errors import UsageError
-from distcat.storage.archives import opened
+from distcat.sources.archives import opened
 from distcat.storage.retries import describe
 from distcat.storage.urls import absolute, escape, redact, unescape
 
@@ -50,6 +50,7 @@ class EditsFile(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     report: Annotated[str, Field(pattern=r"^[0-9a-f]{20}-\d{1,9}$")] | None = None
+    draft: Annotated[str, Field(max_length=64)] | None = None  # Tells one browser's edits to a report from another's.
     names: dict[Number, Name] = {}
     merges: list[Annotated[list[Number], Field(min_length=2)]] = []
     moves: dict[str, Annotated[Number | Name, AfterValidator(_not_blank)]] = {}

@@ -12,11 +12,11 @@ import pandas as pd
 
 from distcat.errors import UsageError
 from distcat.methods.metrics import agreement
-from distcat.storage.archives import file_name, is_parquet, split_member
-from distcat.storage.exclusions import clutter_reason
-from distcat.storage.lists import read_labels
+from distcat.sources.archives import file_name, is_parquet, split_member
+from distcat.sources.exclusions import clutter_reason
+from distcat.sources.lists import read_labels
+from distcat.sources.walking import shown
 from distcat.storage.urls import absolute, escape, scheme, unescape
-from distcat.storage.walking import shown
 
 Labels = str | os.PathLike[str] | Mapping[Any, Any]
 Note = Callable[[str], None]

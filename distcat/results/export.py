@@ -16,20 +16,19 @@ from PIL import Image
 
 from distcat.errors import DistcatError, UsageError
 from distcat.features.decoding import IMAGE_SUFFIXES, RAW_SUFFIXES, BadImage, NotAnImage
-from distcat.results.edited import Edited
 from distcat.results.export_folder import ExportFolder, is_image_name
 from distcat.results.export_names import rearrange
 from distcat.results.rendering import needs_rendering, rendered
 from distcat.results.result import Result
 from distcat.results.split import families, sides
-from distcat.stages import format1
-from distcat.stages.shard import content_hash
-from distcat.storage.archives import file_name, is_sequential
-from distcat.storage.exclusions import is_disposable
+from distcat.sources.archives import file_name, is_sequential
+from distcat.sources.exclusions import is_disposable
+from distcat.sources.reading import Unreadable, read_files, to_address
 from distcat.storage.folder import Folder
-from distcat.storage.outputs import digest, overlapped
-from distcat.storage.reading import Unreadable, read_files, to_address
+from distcat.storage.images import content_hash
+from distcat.storage.keys import digest
 from distcat.storage.retries import describe
+from distcat.storage.tables import overlapped
 from distcat.storage.urls import absolute, scheme, unescape
 
 # The formats that ImageFolder takes, by Pillow's names, each with the suffixes that it may have.
@@ -68,12 +67,12 @@ def export(
         )
     if not os.fspath(location):
         raise UsageError("The folder to export to is an empty string. Name a new folder.")
-    run, folder = Edited(result), Folder(absolute(location))
-    plan = _plan(run, drop_duplicates, min_confidence, validation)
+    folder = Folder(absolute(location))
+    plan = _plan(result, drop_duplicates, min_confidence, validation)
     plan["link"] = (folder.is_local and not copy) & (plan["path"].map(scheme) == "")
     try:
-        out = ExportFolder(folder, result.store.folder, run.assignment.key, lambda: set(_codes(run.images)))
-        originals = cache(lambda: _originals(run.images) if folder.is_local and not copy else {})
+        out = ExportFolder(folder, result.store.folder, result.shown.key, lambda: set(_codes(result.usable)))
+        originals = cache(lambda: _originals(result.usable) if folder.is_local and not copy else {})
         missing = rearrange(out, _with_developed(plan), lambda name: _is_spare(out, name, originals()))
         failures = [failure for failure in _write(out, missing) if failure]
         out.finish()
@@ -81,9 +80,9 @@ def export(
         raise DistcatError(
             f"Cannot export to {folder}: {describe(error)}. Check that it may be written, and export again."
         ) from None
-    if len(plan) < len(run.images):
-        note(_left_out(run, plan, min_confidence))
-    if drop_duplicates and format1.wrote(result.files) and (result.files["version_of"] != "").any():
+    if len(plan) < len(result.usable):
+        note(_left_out(result, plan, min_confidence))
+    if drop_duplicates and result.pointer["unconfirmed"] and (result.files["version_of"] != "").any():
         note(
             "An earlier distcat marked this run's altered copies without confirming them, so they are not dropped. "
             f"`distcat run -o {result.store.folder}` confirms them, and keeps the categories."
@@ -98,15 +97,15 @@ def export(
     return {"images": len(plan), "categories": plan["category"].nunique()}
 
 
-def _plan(run: Edited, drop_duplicates: bool, min_confidence: float, validation: float) -> pd.DataFrame:
+def _plan(result: Result, drop_duplicates: bool, min_confidence: float, validation: float) -> pd.DataFrame:
     """The images to export, with `folder`, `own` name and `code`, in the order that reads archives in one pass."""
-    images = run.images.assign(family=families(run.images))
+    images = result.usable.assign(family=families(result.usable))
     images = images[images["confidence"].round(4) >= min_confidence]
     if drop_duplicates:
         images = images[images["duplicate_of"] == ""]
     if images.empty:
         raise UsageError(f"No image has a confidence of {min_confidence} or more. Give a lower --min-confidence.")
-    folders = images["category"].map(_folder_names(run))
+    folders = images["category"].map(_folder_names(result))
     if validation:
         folders = sides(images["category"], images["family"], validation) + folders
     own = [_safe(_own_name(path)) for path in images["path"]]
@@ -143,16 +142,16 @@ def _codes(images: pd.DataFrame) -> list[str]:
     return [digest(path, content)[:10] for path, content in zip(images["path"], images["hash"], strict=True)]
 
 
-def _left_out(run: Edited, plan: pd.DataFrame, min_confidence: float) -> str:
-    total = len(run.images) - len(plan)
-    unsure = int((run.images["confidence"].round(4) < min_confidence).sum())
+def _left_out(result: Result, plan: pd.DataFrame, min_confidence: float) -> str:
+    total = len(result.usable) - len(plan)
+    unsure = int((result.usable["confidence"].round(4) < min_confidence).sum())
     causes = {"--min-confidence": unsure, "--drop-duplicates": total - unsure}
     by = " and ".join(f"{count:,} by {option}" for option, count in causes.items() if count)
     kept = set(plan["category"])
-    lost = [name for number, name in run.all_names.items() if number not in kept]
+    lost = [name for number, name in result.all_names.items() if number not in kept]
     named = ", ".join(lost[:_NAMED]) + ", ..." * (len(lost) > _NAMED)
-    whole = f", and {len(lost):,} of the {len(run.numbers):,} categories whole ({named})" if lost else ""
-    return f"Left out {total:,} of the {len(run.images):,} images ({by}){whole}."
+    whole = f", and {len(lost):,} of the {len(result.all_names):,} categories whole ({named})" if lost else ""
+    return f"Left out {total:,} of the {len(result.usable):,} images ({by}){whole}."
 
 
 def _with_developed(plan: pd.DataFrame) -> pd.DataFrame:
@@ -164,10 +163,10 @@ def _with_developed(plan: pd.DataFrame) -> pd.DataFrame:
     return files.sort_values(["container", "offset", "row"])
 
 
-def _folder_names(run: Edited) -> dict[int, str]:
+def _folder_names(result: Result) -> dict[int, str]:
     """Different even where the file system ignores case."""
     names, taken = {}, set()
-    for number, given in run.all_names.items():
+    for number, given in result.all_names.items():
         name = _safe(given, _FOLDER_BYTES)
         while name.casefold() in taken:
             name += f"_{number}"

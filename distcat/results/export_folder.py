@@ -17,11 +17,11 @@ from pathlib import Path
 
 from distcat.errors import UsageError
 from distcat.features.decoding import RAW_SUFFIXES
-from distcat.results.edit_log import read_assignment
-from distcat.storage.exclusions import is_disposable
+from distcat.sources.exclusions import is_disposable
 from distcat.storage.folder import PARTIAL, Folder
-from distcat.storage.record import MARKER, require_record
-from distcat.storage.retries import patiently
+from distcat.storage.journal import read_shown
+from distcat.storage.retries import with_retries
+from distcat.storage.snapshot import MARKER, require_snapshot
 from distcat.storage.urls import filesystem, scheme
 
 CODED = re.compile(r"(.*)~([0-9a-f]{10})", re.S)  # a name without its suffix
@@ -70,8 +70,8 @@ class ExportFolder:
 
     def _check_vacant(self) -> None:
         """The marker hides the folder from scans, so it must hold nothing of anyone's."""
-        record, place = require_record(self._run), real(str(self.folder))
-        if any(f"{real(source)}/".startswith(f"{place}/") for source in record.sources + record.added):
+        snapshot, place = require_snapshot(self._run), real(str(self.folder))
+        if any(f"{real(source)}/".startswith(f"{place}/") for source in snapshot.sources + snapshot.added):
             raise UsageError(
                 f"{self.folder} is, or holds, a source of the run. Export to a new folder, such as one inside it."
             )
@@ -86,7 +86,7 @@ class ExportFolder:
         if maker == str(self._run):
             return True
         if assignment:  # A run keeps every assignment that it has had, wherever it is moved.
-            return read_assignment(self._run, assignment) is not None
+            return read_shown(self._run, assignment) is not None
         # A marker that is only a heading: the run has left the place named there, and these are its images.
         has_left = bool(scheme(maker)) or not os.path.lexists(f"{maker}/run.json")
         codes = set(self.codes.values())
@@ -119,7 +119,7 @@ class ExportFolder:
         if self.folder.is_local:
             self._rename(name, target)
         else:
-            patiently(self._fs.cp_file, self.path(name), self.path(target))
+            with_retries(self._fs.cp_file, self.path(name), self.path(target))
             self.folder.delete(name)
         self.codes[target] = self.codes.pop(name)
 
@@ -148,7 +148,7 @@ class ExportFolder:
                     Path(path).rmdir()
 
     def _find(self) -> list[str]:
-        names = (path[len(self._root) + 1 :] for path in patiently(self._fs.find, self._root))
+        names = (path[len(self._root) + 1 :] for path in with_retries(self._fs.find, self._root))
         return [name for name in names if name not in ("", MARKER) and not name.endswith("/")]
 
 

@@ -1,65 +1,86 @@
-"""Publish: write the tables, the similarity matrix and the report that users open."""
+"""Publish: switch the run to a result, and write the tables, the similarity matrix and the report that users open."""
 
 import csv
 import io
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from distcat.memory import release_freed
 from distcat.methods.graph import similarity_matrix
-from distcat.results.edit_log import keep_assignment, write_rounds
-from distcat.results.edited import Edited
 from distcat.results.report.write import write_report
-from distcat.results.result import Result
+from distcat.results.result import Result, load_result
+from distcat.storage.folder import Folder
+from distcat.storage.journal import keep_shown
+from distcat.storage.lease import brief_lease
+from distcat.storage.snapshot import Snapshot, require_snapshot, tables_of, write_snapshot
+from distcat.storage.tables import Store
 
 COLUMNS = ["path", "status", "reason", "category", "name", "confidence", "outlier_score", "duplicate_of"]
 COLUMNS += ["version_of", "duplicate_kind", "width", "height", "exif_time"]
-_NOTED = 10  # edits that could not be carried over; the report lists more
+_NOTED = 10  # edits that are not in force; the report lists more
 # Where a spreadsheet would start a formula. In many locales it also starts a new cell at a semicolon.
 _FORMULA = r"""(^|;)(["\s]*[=+\-@])"""
 
 
-def publish(result: Result, note: Callable[[str], None]) -> pd.DataFrame:
-    """Returns the table as written, with the run's edits."""
-    sparse.save_npz(buffer := io.BytesIO(), _file_similarity(result), compressed=False)
-    result.store.folder.write("similarity.npz", buffer.getvalue())
-    del buffer
-    run = Edited(result)
-    if run.completed != run.rounds:
-        write_rounds(result.store.folder, run.completed)
-    if (cut := result.files["category"][run.images.index].nunique()) != len(run.numbers):
-        note(f"Your merges and moves turn the cut's {cut:,} categories into {len(run.numbers):,}.")
-    return publish_categories(run, note)
+def publish(result: Result, snapshot: Snapshot, note: Callable[[str], None], *, same_edges: bool = False) -> Snapshot:
+    """Make this the run's result, in one step, and then write what users open. Returns the run's new snapshot."""
+    keep_shown(result.store.folder, result.shown)
+    same_edges = same_edges and snapshot.is_published
+    snapshot = replace(snapshot, result=result.pointer, previous=tables_of(snapshot.result), is_published=False)
+    write_snapshot(result.store.folder, snapshot)
+    snapshot = write_files(result, snapshot, same_edges=same_edges)
+    if result.pointer["summary"]["edited"] and not same_edges:
+        found = result.usable["found"].nunique()
+        note(
+            f"Your edits hold for their images, and turn the cut's {found:,} categories into {len(result.all_names):,}."
+        )
+    if listed := result.not_in_force:
+        more = f"; and {len(listed) - _NOTED:,} more" if len(listed) > _NOTED else ""
+        note(f"Kept, but not in force: {'; '.join(listed[:_NOTED])}{more}.")
+    return snapshot
 
 
-def publish_categories(run: Edited, note: Callable[[str], None]) -> pd.DataFrame:
-    """The part that edits change."""
-    folder = run.result.store.folder
-    category = run.images["category"].astype("Int64")
-    edited = {"category": category, "name": category.map(run.all_names), "confidence": run.images["confidence"]}
-    sizes = run.images[["width", "height"]].astype("Int64")
-    table = run.result.files.assign(**edited, **sizes).fillna({"name": ""})[COLUMNS]
-    table = table.round({"confidence": 4, "outlier_score": 4})
-    keep_assignment(folder, run.assignment)
-    write_report(run)
-    folder.write("categories.parquet", table.to_parquet(index=False))
+def finish_publishing(folder: Folder) -> Snapshot:
+    with brief_lease(folder, "publish"):
+        snapshot = require_snapshot(folder)
+        return write_files(load_result(Store(folder, snapshot.adopted), snapshot), snapshot)
+
+
+def write_files(result: Result, snapshot: Snapshot, *, same_edges: bool = False) -> Snapshot:
+    """If this is cut short, the next command that opens the run does it again."""
+    folder, table = result.store.folder, published_table(result)
     folder.write("categories.csv", _csv(table))
-    if lost := run.not_carried:
-        more = f"; and {len(lost) - _NOTED:,} more" if len(lost) > _NOTED else ""
-        note(f"Could not carry over to these categories, and kept for a later cut: {'; '.join(lost[:_NOTED])}{more}.")
-    return table
+    folder.write("categories.parquet", table.to_parquet(index=False))
+    del table
+    if not same_edges:
+        release_freed()
+        sparse.save_npz(buffer := io.BytesIO(), _file_similarity(result), compressed=False)
+        folder.write("similarity.npz", buffer.getvalue())
+        del buffer
+    write_report(result)
+    write_snapshot(folder, snapshot := replace(snapshot, is_published=True))
+    return snapshot
+
+
+def published_table(result: Result) -> pd.DataFrame:
+    usable = result.usable
+    numbers = usable[["category", "width", "height"]].astype("Int64")
+    table = result.files.assign(
+        **numbers, name=numbers["category"].map(result.all_names), confidence=usable["confidence"]
+    )
+    return table.fillna({"name": ""})[COLUMNS].round({"confidence": 4, "outlier_score": 4})
 
 
 def _file_similarity(result: Result) -> sparse.csr_array:
     """The matrix with a row and a column for each row of the table."""
-    files, size = result.file_of_node.astype(np.int32), len(result.files)
-    nodes = np.argsort(files)[(files < 0).sum() :]
+    files, size = result.kept_files.astype(np.int32), len(result.files)
+    nodes = np.argsort(files)
     # Rows are reordered and columns renamed in place, since this matrix is the largest thing that the driver holds.
-    edges = similarity_matrix(result.graph.matches, result.settings.cut)[nodes]
-    edges.data[(files < 0)[edges.indices]] = 0
-    edges.eliminate_zeros()
+    edges = similarity_matrix(result.edges.matches, result.settings.cut)[nodes]
     edges.indices[:] = files[edges.indices]
     starts = edges.indptr[np.searchsorted(files[nodes], np.arange(size + 1))]
     matrix = sparse.csr_array((edges.data, edges.indices, starts), shape=(size, size))

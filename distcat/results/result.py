@@ -1,6 +1,7 @@
-"""A finished result, as the pipeline left it and before any person's edits."""
+"""A finished result: its row for each file, and the tables that a snapshot names for it."""
 
 import io
+import json
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -10,113 +11,170 @@ import pandas as pd
 
 from distcat.errors import UsageError
 from distcat.features import unsupported
+from distcat.methods.assignments import Assignments, find
 from distcat.methods.confidence import is_weak
+from distcat.methods.decisions import Categories, Entry, settle
 from distcat.settings import Settings
-from distcat.stages import format1
-from distcat.stages.cut import Categories
-from distcat.stages.dedupe import Groups
-from distcat.stages.extract import open_features
-from distcat.stages.graph import Graph, laid_out
-from distcat.storage.outputs import Output, Store, digest
-from distcat.storage.record import Record
+from distcat.storage.edges import Edges
+from distcat.storage.images import Images, with_features
+from distcat.storage.journal import Shown
+from distcat.storage.keys import digest
+from distcat.storage.snapshot import Snapshot
+from distcat.storage.space import Encoding
+from distcat.storage.tables import Store, Table, write_arrays
+
+
+def default_name(number: int) -> str:
+    return f"category_{number:03}"
 
 
 @dataclass(frozen=True)
 class Result:
+    """`pointer` is what run.json says of it."""
+
     store: Store
-    settings: Settings
-    shards: int
-    key: str
+    pointer: dict[str, Any]
+
+    def table(self, role: str) -> Table:
+        return self.store.table(self.pointer["tables"][role])
+
+    @cached_property
+    def settings(self) -> Settings:
+        return Settings.model_validate(self.pointer["settings"])
+
+    @cached_property
+    def features(self) -> Table:
+        return with_features(self.table("features"), self.table("model"))
+
+    @cached_property
+    def encoding(self) -> Encoding:
+        return Encoding(self.settings, self.features, *map(self.table, ("codebook", "weights", "words")))
+
+    @cached_property
+    def edges(self) -> Edges:
+        return Edges(self.table("edges"), Images.kept(self.features, self.files))
 
     @property
-    def output(self) -> Output:
-        return self.store.output("result", self.key)
-
-    @cached_property
-    def features(self) -> Output:
-        return open_features(self.store, self.settings.features, self.shards)
-
-    @cached_property
-    def graph(self) -> Graph:
-        return laid_out(self.settings, self.features, self.output.load("layout", 0))
-
-    @cached_property
-    def categories(self) -> Categories:
-        return Categories(**self.graph.output("cut").summary())
+    def index(self) -> Table | None:
+        return self.table("index") if "index" in self.pointer["tables"] else None
 
     @cached_property
     def files(self) -> pd.DataFrame:
-        """A row for each file, in order of path: its manifest row, its facts, and its links to other files.
-
-        `node` is the file's number in the graph, shared by its copies, or -1. `category` is -1 unless `status` is ok.
-        """
-        return format1.completed_files(pd.read_parquet(io.BytesIO(self.output.summary()["files"].tobytes())))
+        """A row for each file, in order of path, with the columns that extract, dedupe and `with_categories` give."""
+        return pd.read_parquet(io.BytesIO(self.table("result").summary()["files"].tobytes()))
 
     @cached_property
-    def file_of_node(self) -> np.ndarray:
-        """Where in `files` each node's kept copy is; -1 if it has left the archive since the graph was built."""
-        kept = self.files[self.files["node"] >= 0].sort_values(["duplicate_of", "version_of"]).drop_duplicates("node")
-        places = np.full(len(self.graph.nodes), -1)
-        places[kept["node"]] = kept.index
-        return places
+    def usable(self) -> pd.DataFrame:
+        """The files that are ok. A person's word makes a moved one certain."""
+        files = self.files[self.files["status"] == "ok"]
+        return files.assign(confidence=files["confidence"].mask(files["moved"], 1.0))
+
+    @cached_property
+    def assignments(self) -> Assignments:
+        arrays = self.table("result").load("assignments", 0)
+        fields = json.loads(arrays.pop("fields").tobytes())
+        fields["numbers"] = {int(label): number for label, number in fields["numbers"].items()}
+        return Assignments(**(fields | arrays))
+
+    @cached_property
+    def names(self) -> dict[int, str]:
+        """Only those that a person gave."""
+        return {int(number): name for number, name in self._words["names"].items()}
+
+    @cached_property
+    def all_names(self) -> dict[int, str]:
+        numbers = np.unique(self.usable["category"]).tolist()
+        return {number: self.names.get(number) or default_name(number) for number in numbers}
 
     @property
-    def weak(self) -> bool:
-        """Whether the categories say little of the images."""
-        return is_weak(self.categories.confidence)
+    def not_in_force(self) -> list[str]:
+        """The decisions that do not hold, in words."""
+        return self._words["not_in_force"]
 
-    def pointer(self, categories: int) -> dict[str, Any]:
-        """What run.json says of this result."""
-        statuses = self.files["status"].value_counts()
-        reasons = self.files["reason"]
-        kinds = reasons[reasons.str.startswith(unsupported.PREFIX)].str.removeprefix(unsupported.PREFIX)
-        featureless = int(((self.files["status"] == "ok") & (self.files["node"] < 0)).any())  # They add a category.
-        summary = {
-            "files": len(self.files),
-            **{status: int(statuses.get(status, 0)) for status in ("ok", "skipped", "failed")},
-            "duplicates": int((self.files["duplicate_of"] != "").sum()),
-            "categories": categories,
-            "levels": {level: count + featureless for level, count in self.categories.levels.items()},
-            "edited": categories != self.files["category"][self.files["status"] == "ok"].nunique(),
-            "weak": self.weak,
-            "unsupported": kinds.value_counts().sort_index().to_dict(),
-        }
-        settings = self.settings.model_dump(mode="json")
-        return {"summary": summary, "settings": settings, "shards": self.shards, "key": self.key}
+    @cached_property
+    def _words(self) -> dict[str, Any]:
+        return json.loads(self.table("result").load("words", 0)["json"].tobytes())
+
+    @cached_property
+    def shown(self) -> Shown:
+        ids, first = np.unique(self.usable["image"].to_numpy(), return_index=True)
+        return Shown(ids, self.usable["category"].to_numpy(np.int32)[first])
+
+    @property
+    def report(self) -> str:
+        """What an edits.json calls this state of the run."""
+        return f"{self.shown.key}-{self.pointer['decisions']}"
+
+    @cached_property
+    def kept_files(self) -> np.ndarray:
+        """Where in `files` each image that has edges is."""
+        kept = self.files.loc[
+            (self.files["status"] == "ok") & (self.files["duplicate_of"] == ""), "image"
+        ].sort_values()
+        return kept.index.to_numpy()[find(kept.to_numpy(), self.edges.images.ids)]
 
 
-def load_result(store: Store, record: Record) -> Result:
-    if record.result is None:
+def load_result(store: Store, snapshot: Snapshot) -> Result:
+    if snapshot.result is None:
         raise UsageError(
             f"{store.folder} has no result yet. See `distcat status {store.folder}`, "
             f"and `distcat run -o {store.folder}` to finish it."
         )
-    return Result(
-        store, Settings.model_validate(record.result["settings"]), record.result["shards"], record.result["key"]
-    )
+    return Result(store, snapshot.result)
 
 
-def store_result(store: Store, settings: Settings, groups: Groups, graph: Graph, categories: Categories) -> Result:
-    table = np.frombuffer(assigned(settings, groups, graph, categories).to_parquet(index=False), np.uint8)
-    result = Result(store, settings, groups.images.features.shards, digest(table, graph.output("cut").key))
-    result.output.save("layout", 0, graph.layout())
-    result.output.finish(0, {"files": table})
-    vars(result)["graph"] = graph  # As the cached property would load it, without a second copy.
+def store_result(
+    store: Store, pointer: dict[str, Any], files: pd.DataFrame, assignments: Assignments, journal: list[Entry]
+) -> Result:
+    """Apply the journal, and write the result's own table. `pointer` tells of the other tables and the settings."""
+    categories = settle(assignments, journal)
+    files = with_categories(files, categories)
+    fields = dict(vars(categories.assignments))
+    arrays = {name: fields.pop(name) for name, value in list(fields.items()) if isinstance(value, np.ndarray)}
+    parts = {
+        "assignments": arrays | {"fields": _as_json(fields)},
+        "words": {"json": _as_json({"names": categories.names, "not_in_force": categories.decided.not_in_force})},
+        "done": {"files": np.frombuffer(files.to_parquet(index=False), np.uint8)},
+    }
+    table = store.table(f"result-{digest(*(array for part in parts.values() for array in part.values()))}")
+    for name, part in parts.items():  # The places that `add` gave cannot be computed again.
+        write_arrays(store.folder, f"{table.path}/{name}/0", part, durable=True)
+    own = {"summary": _summary(files, categories), "tables": pointer["tables"] | {"result": table.name}}
+    result = Result(store, pointer | own | {"decisions": len(journal)})
+    vars(result)["files"] = files  # As the cached property would load it, without a second copy.
     return result
 
 
-def assigned(settings: Settings, groups: Groups, graph: Graph, categories: Categories) -> pd.DataFrame:
-    """The files with their nodes' values.
-
-    An image with no features has confidence 0. Such images make a last category of their own, unless the number of
-    categories was given: then they join the largest.
-    """
-    files = groups.files.sort_values("path", ignore_index=True)
-    node, usable = np.append(graph.node_of, -1)[files["image"]], files["status"] == "ok"
-    featureless = 0 if isinstance(settings.cut.k, int) else categories.labels.max(initial=-1) + 1
-    return files.drop(columns=["address", "removed", "image", "passing", "signed"]).assign(
-        node=node,
-        category=np.where(usable, np.append(categories.labels, featureless)[node], -1),
-        confidence=np.where(usable, np.append(categories.confidence, 0)[node], np.nan),
-        outlier_score=np.where(usable, np.append(categories.outlier_score, 1)[node], np.nan),
+def with_categories(files: pd.DataFrame, categories: Categories) -> pd.DataFrame:
+    """`found` is the category before any decision. It and `category` are -1 unless `status` is ok."""
+    files = files.drop(columns=["address", "signed"], errors="ignore").sort_values("path", ignore_index=True)
+    assignments = categories.assignments
+    places = np.where(files["status"] == "ok", find(assignments.ids, files["keeper"].to_numpy()), -1)
+    return files.assign(
+        found=np.append(assignments.labels, -1)[places],
+        category=np.append(categories.numbers, -1)[places],
+        moved=np.append(categories.decided.moved_by >= 0, False)[places],
+        confidence=np.append(assignments.confidence, np.nan)[places],
+        outlier_score=np.append(assignments.outlier_score, np.nan)[places],
     )
+
+
+def _summary(files: pd.DataFrame, categories: Categories) -> dict[str, Any]:
+    statuses, reasons, assignments = files["status"].value_counts(), files["reason"], categories.assignments
+    kinds = reasons[reasons.str.startswith(unsupported.PREFIX)].str.removeprefix(unsupported.PREFIX)
+    featureless = files.loc[(files["status"] == "ok") & (files["count"] == 0), "keeper"].to_numpy()
+    count = len(np.unique(categories.numbers))
+    return {
+        "files": len(files),
+        **{status: int(statuses.get(status, 0)) for status in ("ok", "skipped", "failed")},
+        "duplicates": int((files["duplicate_of"] != "").sum()),
+        "categories": count,
+        "levels": {level: found + (len(featureless) > 0) for level, found in assignments.levels.items()},
+        "edited": count != len(np.unique(assignments.labels)),
+        "weak": is_weak(assignments.confidence[~np.isin(assignments.ids, featureless)]),
+        "unsupported": kinds.value_counts().sort_index().to_dict(),
+    }
+
+
+def _as_json(value: object) -> np.ndarray:
+    return np.frombuffer(json.dumps(value).encode(), np.uint8)

@@ -1,1 +1,1 @@
-"""One file a stage: read from the run, call the methods, write to the run."""
+"""One file a stage: read tables, call the methods, write a table. No stage imports another."""

@@ -6,19 +6,22 @@ from functools import partial
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from distcat.cluster.job import Job
 from distcat.cluster.tasks import Task
 from distcat.methods.codebook import learn_codebook
 from distcat.methods.sampling import sample_sizes
-from distcat.stages.job import Job, Selection
-from distcat.storage.outputs import Arrays
+from distcat.storage.images import Images
+from distcat.storage.keys import Recipe
 from distcat.storage.rows import take
+from distcat.storage.tables import Arrays, Table
 
+CODEBOOK = Recipe("codebook", 1, ("seed", "codebook"))
 _IMAGES_PER_TASK = 1024
 
 
-def codebook(job: Job, images: Selection) -> np.ndarray:
-    """The words, as (words, dimensions)."""
-    settings = job.settings
+def codebook(job: Job, images: Images) -> Table:
+    """Its `words` are (words, dimensions). It stays empty where there are no images to learn from."""
+    settings, table = job.settings, job.table(CODEBOOK, images.key)
 
     def learn() -> Arrays:
         with job.stage("codebook"):
@@ -27,10 +30,10 @@ def codebook(job: Job, images: Selection) -> np.ndarray:
                 words = learn_codebook(sample, settings.codebook, settings.seed, binary=settings.features.binary)
             return {"words": words}
 
-    return images.output("codebook", settings).once(learn)["words"]
+    return table.once(learn) if len(images) else table
 
 
-def _sample(job: Job, images: Selection, sizes: np.ndarray) -> np.ndarray:
+def _sample(job: Job, images: Images, sizes: np.ndarray) -> np.ndarray:
     """`sizes` descriptors from each image, in the images' order."""
     givers = np.flatnonzero(sizes)
     givers = givers[np.argsort(images.rows[givers])]
@@ -41,11 +44,11 @@ def _sample(job: Job, images: Selection, sizes: np.ndarray) -> np.ndarray:
     return drawn[np.argsort(np.repeat(givers, sizes[givers]), kind="stable")]
 
 
-def _draw(images: Selection, sizes: np.ndarray, seed: int) -> np.ndarray:
+def _draw(images: Images, sizes: np.ndarray, seed: int) -> np.ndarray:
     descriptors = take(images.columns("descriptors"), images.rows)["descriptors"]
     return np.concatenate(
         [
-            own[np.random.default_rng([seed, own_seed]).choice(count, size, replace=False)]
-            for own, own_seed, count, size in zip(descriptors, images.seeds, images.counts, sizes, strict=True)
+            own[np.random.default_rng([seed, image]).choice(count, size, replace=False)]
+            for own, image, count, size in zip(descriptors, images.ids, images.counts, sizes, strict=True)
         ]
     )

@@ -1,98 +1,133 @@
-"""Extract: a Dask bag over the shards decodes each image once, and writes its features to Zarr."""
+"""Extract: a Dask bag over the shards decodes each new image once, and writes its features to Zarr."""
 
 import math
-import os
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from functools import partial
 from itertools import groupby
 
 import numpy as np
 import pandas as pd
 
+from distcat.cluster.extraction import PASSES, Extraction, Fact, as_marker, decode_seconds
+from distcat.cluster.job import Job
 from distcat.cluster.tasks import Task
 from distcat.errors import DistcatError
-from distcat.features.extractors import make_extractor, prepare
+from distcat.features.backbones import backbone_of, make_backbone, prepare
 from distcat.features.fingerprint import fingerprint
-from distcat.settings import FeatureSettings
-from distcat.stages.facts import feature_output, with_facts
-from distcat.stages.job import Job
-from distcat.stages.shard import PACKS, Extraction
-from distcat.storage.manifest import shard_count
-from distcat.storage.outputs import SHARD_ROWS, Arrays, Output, Store, overlapped
-from distcat.storage.reading import is_sequential
+from distcat.settings import Settings
+from distcat.sources.reading import is_sequential
+from distcat.storage.chunks import SHARD_ROWS
+from distcat.storage.images import file_keys, image_ids, reserve_shards, with_features
+from distcat.storage.keys import Recipe
 from distcat.storage.rows import by_shard, row_bytes
+from distcat.storage.tables import Arrays, Store, Table, overlapped
 
-PASSES = 8  # The most tasks, and so passes, that share one compressed tar.
+VERSION = 1  # of decoding, thumbnails and fingerprints. Each backbone has its own beside it.
 _AUDITED_BYTES = 128 * 2**20  # Features this small are checked by every job; others, a chunk as it is read.
+_SMALL_JOB_SHARDS = 16  # A few files go into part-filled shards, so that several workers have something to do.
+_OF_THE_IMAGE = ["row", "reason", "width", "height", "count", "signed", "exif_time", "raw", "plain"]
+_SAME_ID = "other content has the same 64-bit id; changing any byte of the file mends that"
 
 
-def store_model(store: Store, settings: FeatureSettings, model: bytes | None = None) -> Output:
+@dataclass(frozen=True)
+class Extracted:
+    """`files` is the listing with each file's `status`, `reason`, `hash` and `image`, and the image's facts."""
+
+    model: Table
+    features: Table
+    files: pd.DataFrame
+    used: set[int]  # The shards that the files need,
+    unused_rows: np.ndarray  # and the rows in those that they do not.
+
+
+def recipe(name: str, settings: Settings) -> Recipe:
+    """Of the "features" or their "model"."""
+    backbone = backbone_of(settings.features)
+    reads = tuple(f"features.{setting}" for setting in ("kind", "side", "max_features", *backbone.reads))
+    return Recipe(name, (VERSION, backbone.version), reads)
+
+
+def feature_table(store: Store, settings: Settings, name: str = "features") -> Table:
+    return store.table(recipe(name, settings).table_name(settings))
+
+
+def store_model(store: Store, settings: Settings, model: bytes | None = None) -> Table:
     """Put the prepared model into the run, unless it is there. Its marker holds an example row of each array."""
-    output = feature_output(store, settings, "model")
+    table = feature_table(store, settings, "model")
 
     def examples() -> Arrays:
-        weights = prepare(settings) if model is None else model
-        blank = np.zeros((settings.side, settings.side, 3), np.uint8)
-        found = make_extractor(settings, weights)(blank)
-        output.save("weights", 0, {"onnx": np.frombuffer(weights, np.uint8)})
-        return {
-            "descriptors": np.zeros((settings.max_features, found.descriptors.shape[1]), found.descriptors.dtype),
-            "positions": np.zeros((settings.max_features, 2), np.float32),
-            "counts": np.zeros((), np.int32),
-            "signatures": fingerprint(blank)[0],
-        } | ({"vectors": found.vector} if len(found.vector) else {})
+        weights = prepare(settings.features) if model is None else model
+        blank = np.zeros((settings.features.side, settings.features.side, 3), np.uint8)
+        found = make_backbone(settings.features, weights)([blank])
+        table.save("weights", 0, {"onnx": np.frombuffer(weights, np.uint8)})
+        return {name: np.asarray(rows[0]) for name, rows in found.items()} | {"signatures": fingerprint(blank)[0]}
 
-    output.once(examples)
-    return output
+    return table.once(examples)
 
 
-def open_features(store: Store, settings: FeatureSettings, shards: int) -> Output:
-    examples = feature_output(store, settings, "model").summary()
-    return feature_output(store, settings).with_arrays(shards, examples, PACKS)
-
-
-def extraction(features: Output, model: Output, settings: FeatureSettings) -> Extraction:
-    return Extraction(features, model, settings, decode_seconds())
-
-
-def decode_seconds() -> float:
-    return float(os.environ.get("DISTCAT_DECODE_SECONDS", 120))
-
-
-def extract(
-    job: Job, manifest: pd.DataFrame, paths: Collection[str] | None = None, meanwhile: Callable[[], None] | None = None
-) -> tuple[Output, pd.DataFrame]:
-    """The features, and the present files with what was found out about each. Given `paths`, their shards alone."""
+def extract(job: Job, listing: pd.DataFrame, meanwhile: Callable[[], None] | None = None) -> Extracted:
+    """A file that is known by its path, size and stamp is not read. One that is known by its content is only read."""
     with job.stage("extract"):
-        settings = job.settings.features
-        model = store_model(job.store, settings)
-        features = open_features(job.store, settings, shard_count(manifest))
-        features.write_metadata()
-        if features.shards * SHARD_ROWS * row_bytes(dict.fromkeys(features.zarr_arrays, features)) <= _AUDITED_BYTES:
+        model = store_model(job.store, job.settings)
+        features = with_features(feature_table(job.store, job.settings), model)
+        row_size = row_bytes(dict.fromkeys(features.zarr_arrays, features))
+        if len(features.finished()) * SHARD_ROWS * row_size <= _AUDITED_BYTES:
             features.audit()
-        present = manifest[~manifest["removed"]]
-        shards = dict(by_shard(present["row"].to_numpy()))
-        if paths is not None:
-            wanted = present["path"].isin(paths).to_numpy()
-            shards = {shard: places for shard, places in shards.items() if wanted[places].any()}
-        todo = job.unfinished(features, {shard: len(places) for shard, places in shards.items()}, "files")
-        work = extraction(features, model, settings)
-
-        def task(batch: list[int]) -> Task:
-            files = {shard: present.iloc[shards[shard]].to_dict("records") for shard in batch}
-            return Task(partial(work, files), sum(map(len, files.values())))
-
-        containers = {shard: present["container"].iat[shards[shard][-1]] for shard in todo}
-        job.cluster.run_bag("extract", map(task, _batches(containers)), meanwhile)
-        _drop_pictures(features, manifest["row"][manifest["removed"]].to_numpy())
-        files = with_facts(manifest, features, list(shards))
+        keys, facts = file_keys(listing), read_facts(features)
+        is_new = unsettled(keys, facts)
+        job.progress.count(len(listing), "files", done=int((~is_new).sum()))
+        if is_new.any():
+            new = listing[is_new].assign(key=keys[is_new])
+            shards = _extract_files(job, model, features, new, facts["hash"][facts["has_image"]], meanwhile)
+            facts = pd.concat([facts, read_facts(features, shards)], ignore_index=True)
+        files, used_rows = _with_facts(listing, keys, facts)
     if not (files["status"] == "ok").any():
         first = files.sort_values("status").iloc[0]
         raise DistcatError(
             f"None of the {len(files):,} files could be used as an image ({first['path']}: {first['reason']}). "
             "Check that they open in an image viewer."
         )
-    return features, files
+    used, unused = np.unique(used_rows // SHARD_ROWS), np.setdiff1d(facts["row"], used_rows)
+    return Extracted(model, features, files, set(used.tolist()), unused[np.isin(unused // SHARD_ROWS, used)])
+
+
+def read_facts(features: Table, shards: range | None = None) -> pd.DataFrame:
+    """The fields of `Fact` for these shards, or for all that are finished, in order of row."""
+    markers = overlapped(features.summary, shards or sorted(features.finished()))
+    markers.append({name: values[:0] for name, values in as_marker([Fact(0)]).items()})
+    return pd.DataFrame({name: np.concatenate([marker.pop(name) for marker in markers]) for name in list(markers[-1])})
+
+
+def unsettled(keys: np.ndarray, facts: pd.DataFrame) -> np.ndarray:
+    """Which files have to be read: the new ones, those worth another try, and those whose image has been lost."""
+    latest = facts.drop_duplicates("key", keep="last")
+    has_its_image = latest["hash"].isin(facts["hash"][facts["has_image"]])
+    is_settled = np.where(latest["status"] == "ok", has_its_image, latest["final_up_to"] >= decode_seconds())
+    return pd.Index(latest["key"][is_settled]).get_indexer(keys) < 0
+
+
+def _extract_files(
+    job: Job, model: Table, features: Table, files: pd.DataFrame, hashes: pd.Series, meanwhile: Callable | None
+) -> range:
+    """Returns the shards that they went into. `hashes` are those of the images that the table holds."""
+    filled = min(max(math.ceil(len(files) / _SMALL_JOB_SHARDS), 16), SHARD_ROWS)
+    shards = reserve_shards(features, math.ceil(len(files) / filled))
+    numbers, places = np.divmod(np.arange(len(files)), filled)
+    files = files.assign(row=(shards.start + numbers) * SHARD_ROWS + places)
+    members = dict(by_shard(files["row"].to_numpy()))
+    known = None
+    if len(hashes):
+        known = features.scratch("known", shards.start).once(lambda: {"hashes": np.sort(hashes.to_numpy("S32"))})
+    work = Extraction(features, model, job.settings.features, decode_seconds(), known)
+
+    def task(batch: list[int]) -> Task:
+        records = {shard: files.iloc[members[shard]].to_dict("records") for shard in batch}
+        return Task(partial(work, records), sum(map(len, records.values())))
+
+    containers = {shard: files["container"].iat[members[shard][-1]] for shard in shards}
+    job.cluster.run_bag("extract", map(task, _batches(containers)), meanwhile)
+    return shards
 
 
 def _batches(containers: dict[int, str]) -> Iterator[list[int]]:
@@ -103,18 +138,18 @@ def _batches(containers: dict[int, str]) -> Iterator[list[int]]:
         yield from (shards[start : start + step] for start in range(0, len(shards), step))
 
 
-def _drop_pictures(features: Output, removed: np.ndarray) -> None:
-    """Take the likeness of each removed file out of the run."""
-    done, finished = set(features.folder.names(f"{features.path}/dropped")), features.finished()
+def _with_facts(listing: pd.DataFrame, keys: np.ndarray, facts: pd.DataFrame) -> tuple[pd.DataFrame, np.ndarray]:
+    """The files, and the rows of `facts` that tell of them or hold their images."""
+    latest = facts.drop_duplicates("key", keep="last")
+    own = latest.iloc[pd.Index(latest["key"]).get_indexer(keys)].set_axis(listing.index)
+    ids, is_usable = image_ids(own["hash"]), (own["status"] == "ok").to_numpy()
 
-    def drop(part: tuple[int, np.ndarray]) -> None:
-        shard, places = part
-        if (name := f"{shard}-{len(places)}") in done or shard not in finished:
-            return
-        gone = set((removed[places] % SHARD_ROWS).tolist())
-        for pack in PACKS:
-            items = features.load_pack(pack, shard)
-            features.save_pack(pack, shard, [b"" if place in gone else item for place, item in enumerate(items)])
-        features.folder.write(f"{features.path}/dropped/{name}", b"")
+    holders = facts[facts["has_image"]].drop_duplicates("hash")
+    images = holders.iloc[pd.Index(holders["hash"]).get_indexer(own["hash"][is_usable])]
+    files = listing.assign(status=own["status"], hash=own["hash"], image=ids, **own[_OF_THE_IMAGE])
+    files.loc[is_usable, _OF_THE_IMAGE] = images[_OF_THE_IMAGE].set_axis(files.index[is_usable])
 
-    overlapped(drop, by_shard(removed))
+    shared = files.loc[is_usable & files["image"].duplicated(keep=False), ["image", "hash"]].sort_values("hash")
+    clashing = shared.index[shared["hash"] != shared.groupby("image")["hash"].transform("first")]
+    files.loc[clashing, ["status", "reason"]] = "failed", _SAME_ID
+    return files, np.union1d(own["row"], images["row"])

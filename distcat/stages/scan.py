@@ -1,4 +1,4 @@
-"""Scan: list the sources, and bring the manifest up to date."""
+"""Scan: list the sources."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
@@ -6,38 +6,35 @@ from functools import partial
 
 import pandas as pd
 
-from distcat.cluster.preflight import Needs
+from distcat.cluster.job import Job
 from distcat.cluster.tasks import Task
 from distcat.errors import UsageError
 from distcat.features.decoding import IMAGE_SUFFIXES, looks_like_image
-from distcat.stages.facts import feature_output, rows_to_retry
-from distcat.stages.job import Job
-from distcat.storage.exclusions import CLUTTER, LEFT_OUT, Exclusions, excluded_by
-from distcat.storage.manifest import LostManifest, read_manifest, updated, write_manifest
-from distcat.storage.reading import read_files
-from distcat.storage.sources import list_sources
+from distcat.sources.exclusions import CLUTTER, LEFT_OUT, Exclusions, excluded_by
+from distcat.sources.reading import read_files
+from distcat.sources.scanning import list_sources
 from distcat.storage.urls import redact
 
 _PROBES = 8  # Files that each worker must be able to open, spread over the listing.
 
 
-def list_files(
-    job: Job, sources: Sequence[str], exclusions: Exclusions | None = None, *, new_images: bool = False
+def scan(
+    job: Job,
+    sources: Sequence[str],
+    known: pd.DataFrame | None,
+    exclusions: Exclusions | None = None,
+    *,
+    new_images: bool = False,
 ) -> pd.DataFrame:
     """Every file in the sources. Writes nothing, and raises where a source is missing or there is no image at all.
 
-    With `new_images`, it raises too where there are new files and none of them is an image.
+    `known` is the earlier listing. With `new_images`, it raises too where files are new and none is an image.
     """
 
     def spread(function: Callable, items: list) -> list:
         job.progress.count(len(items), "archives")
         return job.cluster.run("scan", (Task(partial(function, item)) for item in items))
 
-    try:
-        manifest = read_manifest(job.store.folder)
-    except LostManifest:
-        manifest = None
-    known = None if manifest is None else manifest[~manifest["removed"]]
     exclusions = exclusions or Exclusions()
     listing = list_sources(
         sources,
@@ -83,21 +80,6 @@ def _notes(listing: pd.DataFrame, exclusions: Exclusions) -> Iterator[str]:
 
 def _some(paths: pd.Series) -> str:
     return paths.iloc[0] if len(paths) == 1 else f"{len(paths):,} files and folders, such as {paths.iloc[0]}"
-
-
-def record_files(job: Job, listing: pd.DataFrame) -> pd.DataFrame:
-    """The manifest with the listing entered, and each present file's `address`."""
-    try:
-        manifest = read_manifest(job.store.folder)
-    except LostManifest:
-        job.progress.note("The run's list of files is missing or damaged. Starting its work afresh.")
-        job.store.keep_only([])
-        manifest = None
-    again = rows_to_retry(feature_output(job.store, job.settings.features))
-    manifest = updated(manifest, listing, again)
-    write_manifest(job.store.folder, manifest)
-    job.cluster.require(Needs(job.store.folder, probes(listing)))
-    return manifest
 
 
 def _has_an_image(listing: pd.DataFrame) -> bool:

@@ -1,1 +1,1 @@
-"""Where images come from and where a run keeps its work, all through fsspec."""
+"""The run: its tables, their keys, its snapshot and its lease, all through fsspec."""

@@ -1,15 +1,17 @@
 """A local folder or a prefix in a bucket, with whole-file writes that either happen or do not."""
 
 import errno
+import os
 import posixpath
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
 
 from fsspec.implementations.local import LocalFileSystem
 
 from distcat.errors import DistcatError, UsageError
-from distcat.storage.retries import patiently
+from distcat.storage.retries import with_retries
 from distcat.storage.urls import filesystem, redact
 
 PARTIAL = ".partial"
@@ -28,53 +30,64 @@ class Folder:
     def __str__(self) -> str:
         return redact(self.url)
 
+    @property
+    def real(self) -> "Folder":
+        """The same place, with writes that reach it."""
+        return Folder(self.url)
+
     def read(self, name: str) -> bytes | None:
         """The file's content, or None where there is no such file."""
         with suppress(FileNotFoundError, NotADirectoryError):
-            return patiently(self._fs.cat_file, self._path(name))
+            return with_retries(self._fs.cat_file, self._path(name))
         return None
 
     def exists(self, name: str) -> bool:
-        return patiently(self._fs.exists, self._path(name))
+        return with_retries(self._fs.exists, self._path(name))
 
     def names(self, name: str = "") -> list[str]:
         """What a subfolder holds directly; nothing where it is missing."""
         with suppress(FileNotFoundError):
-            paths = patiently(self._fs.ls, self._path(name), detail=False)
+            paths = with_retries(self._fs.ls, self._path(name), detail=False)
             return [posixpath.basename(path.rstrip("/")) for path in paths if path != f"{self._path(name)}/"]
         return []
 
     def contents(self) -> set[str]:
         """What this folder holds, but for a file manager's own files. Refuses a place that is a file."""
-        if self._root.strip("/") and patiently(self._fs.isfile, self._path("")):
+        if self._root.strip("/") and with_retries(self._fs.isfile, self._path("")):
             raise UsageError(f"{self} is a file, and a folder is needed. Give another name.")
         return set(self.names()) - {".DS_Store", "Thumbs.db", "desktop.ini"}
 
-    def write(self, name: str, data: bytes) -> None:
+    def write(self, name: str, data: bytes, *, durable: bool = False) -> None:
+        """`durable` is for what cannot be computed again: it reaches the disk before it replaces its predecessor."""
         with self._writing(name) as path:
             if not self.is_local:
-                patiently(self._fs.pipe_file, path, data)
+                with_retries(self._fs.pipe_file, path, data)
                 return
-            partial = f"{path}.{uuid.uuid4().hex}{PARTIAL}"
+            partial = Path(f"{path}.{uuid.uuid4().hex}{PARTIAL}")
             try:
-                self._fs.pipe_file(partial, data)
-                self._fs.mv(partial, path)
+                with partial.open("wb") as file:
+                    file.write(data)
+                    if durable:
+                        file.flush()
+                        os.fsync(file.fileno())
+                partial.replace(path)  # `os.replace`, which is atomic on Windows too
             except BaseException:
-                with suppress(FileNotFoundError):
-                    self._fs.rm_file(partial)
+                partial.unlink(missing_ok=True)
                 raise
+            if durable:
+                _sync_folder(partial.parent)
 
     def create(self, name: str) -> bool:
         """Make an empty file. Of several callers who race for one name, one gets True."""
         with self._writing(name) as path, suppress(FileExistsError):
-            patiently(lambda: self._fs.open(path, "xb").close())
+            with_retries(lambda: self._fs.open(path, "xb").close())
             return True
         return False
 
     def delete(self, name: str) -> None:
         """Remove one file, if it is there."""
         with suppress(FileNotFoundError):
-            patiently(self._fs.rm_file, self._path(name))
+            with_retries(self._fs.rm_file, self._path(name))
 
     def delete_tree(self, name: str) -> None:
         """Remove a subfolder, if it is there. (fsspec's recursive `rm` would read brackets in the path as a glob.)"""
@@ -82,8 +95,8 @@ class Folder:
             if self.is_local:
                 self._fs.rm(self._path(name), recursive=True)
             else:
-                for path in patiently(self._fs.find, self._path(name)):
-                    patiently(self._fs.rm_file, path)
+                for path in with_retries(self._fs.find, self._path(name)):
+                    with_retries(self._fs.rm_file, path)
 
     def _path(self, name: str) -> str:
         return posixpath.join(self._root, name).rstrip("/")
@@ -104,3 +117,32 @@ class Folder:
             raise DistcatError(
                 f"Cannot write to {self}: {error.strerror or error}. Check that the place exists and may be written."
             ) from error
+
+
+class Overlay(Folder):
+    """A folder whose writes stay in this process's memory."""
+
+    def __init__(self, url: str) -> None:
+        super().__init__(url)
+        self._written: dict[str, bytes] = {}
+
+    def read(self, name: str) -> bytes | None:
+        return self._written[name] if name in self._written else super().read(name)
+
+    def exists(self, name: str) -> bool:
+        return name in self._written or super().exists(name)
+
+    def names(self, name: str = "") -> list[str]:
+        written = (posixpath.basename(path) for path in list(self._written) if posixpath.dirname(path) == name)
+        return list({*super().names(name), *written})
+
+    def write(self, name: str, data: bytes, *, durable: bool = False) -> None:
+        self._written[name] = data
+
+
+def _sync_folder(folder: Path) -> None:
+    """Puts a new name on the disk. Windows and some network file systems cannot do this."""
+    with suppress(OSError), ExitStack() as stack:
+        descriptor = os.open(folder, os.O_RDONLY)
+        stack.callback(os.close, descriptor)
+        os.fsync(descriptor)

@@ -8,8 +8,9 @@ import os
 import socket
 import threading
 import time
-from collections.abc import Callable
-from contextlib import suppress
+import uuid
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +18,7 @@ import psutil
 
 from distcat.errors import DistcatError, UsageError
 from distcat.storage.folder import Folder
-from distcat.storage.record import is_study, mark, read_record
+from distcat.storage.snapshot import is_study, mark, read_snapshot
 from distcat.storage.urls import redact
 
 RENEW_SECONDS = 1.0
@@ -137,12 +138,21 @@ class Lease:
         self._folder.write(_STATUS, json.dumps(status).encode())
 
 
+@contextmanager
+def brief_lease(folder: Folder, stage: str) -> Iterator[Lease]:
+    """For work that has nothing to count."""
+    report = {"stage": stage, "done": 0, "total": 0, "unit": "", "seconds_left": None}
+    with Lease(folder, uuid.uuid4().hex, lambda: report) as lease:
+        lease.acquire()
+        yield lease
+
+
 def read_status(folder: Folder) -> dict[str, Any]:
     """The state (running, finished, failed, cancelled or dead), the stage, its counts and its seconds left."""
-    record, status = read_record(folder), _read(folder)
-    if status is None and record is None:
+    snapshot, status = read_snapshot(folder), _read(folder)
+    if status is None and snapshot is None:
         raise UsageError(f"{folder} is not a distcat run. Give the folder that was passed to `distcat run -o`.")
-    result = record.result if record else None
+    result = snapshot.result if snapshot else None
     state = _state(status) if status else "finished" if result else "dead"
     shown = {name: (status or {}).get(name) for name in ("error", "stage", "done", "total", "unit", "seconds_left")}
     if state != "running":

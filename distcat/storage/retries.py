@@ -16,7 +16,7 @@ T = TypeVar("T")
 PATIENCE = 90.0  # seconds
 
 # By name, so that no driver has to be imported: the bases in botocore, aiohttp, requests, urllib3 and Azure.
-_PASSING_CLASSES = {
+_TRANSIENT_CLASSES = {
     "ConnectionError",
     "TimeoutError",
     "Timeout",
@@ -29,7 +29,7 @@ _PASSING_CLASSES = {
     "ServiceRequestError",
     "ServiceResponseError",
 }
-_PASSING_ERRNOS = {errno.ENETDOWN, errno.ENETUNREACH, errno.EHOSTUNREACH, errno.EHOSTDOWN, socket.EAI_AGAIN}
+_TRANSIENT_ERRNOS = {errno.ENETDOWN, errno.ENETUNREACH, errno.EHOSTUNREACH, errno.EHOSTDOWN, socket.EAI_AGAIN}
 _THROTTLED = {"SlowDown", "RequestTimeout", "Throttling", "ThrottlingException", "RequestLimitExceeded"}
 
 
@@ -37,7 +37,7 @@ class UnreachableError(DistcatError):
     """A server gave no good answer for as long as distcat waits."""
 
 
-def patiently(call: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
+def with_retries(call: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
     """Call, and call again with growing pauses while the error is one that passes."""
     try:
         return _retrying(lambda: call(*args, **kwargs))
@@ -63,7 +63,7 @@ def _causes(error: BaseException | None) -> Iterator[BaseException]:
         error = error.__cause__
 
 
-def _is_passing(error: BaseException) -> bool:
+def _is_transient(error: BaseException) -> bool:
     # Causes count: s3fs wraps a 503 in an OSError, and fsspec reports a web server that is down as a missing file.
     for cause in _causes(error):
         if isinstance(cause, DistcatError):
@@ -77,7 +77,7 @@ def _is_passing(error: BaseException) -> bool:
         if isinstance(status, int) and status >= 400:
             return status in (408, 429) or (status >= 500 and status not in (501, 507))  # 507: the disk is full
         names = {base.__name__ for base in type(cause).__mro__}
-        if names & _PASSING_CLASSES or getattr(cause, "errno", None) in _PASSING_ERRNOS:
+        if names & _TRANSIENT_CLASSES or getattr(cause, "errno", None) in _TRANSIENT_ERRNOS:
             return True
     return False
 
@@ -85,7 +85,7 @@ def _is_passing(error: BaseException) -> bool:
 # One for all calls. Each Retrying owns a thread-local, and before Python 3.11.9 collecting one of those can deadlock
 # with the stack sampling of Dask's profiler.
 _retrying = tenacity.Retrying(
-    retry=tenacity.retry_if_exception(_is_passing),
+    retry=tenacity.retry_if_exception(_is_transient),
     wait=tenacity.wait_random_exponential(multiplier=0.2, max=5),
     stop=lambda state: (state.seconds_since_start or 0) >= PATIENCE,
 )

@@ -156,7 +156,7 @@ def filesystem(url: str) -> tuple["AbstractFileSystem", str]:
         if login := _S3_LOGIN.match(url, len(protocol) + 3):
             options |= {"key": unquote(login[1]), "secret": unquote(login[2])}
             url = "s3://" + url[login.end() :]
-        # The driver gets over a stray error. Waiting for a server is left to `patiently`.
+        # The driver gets over a stray error. Waiting for a server is left to `with_retries`.
         defaults = {"connect_timeout": 5, "read_timeout": 30, "max_pool_connections": 32}
         configured = fsspec.config.conf.get("s3", {}).get("config_kwargs", {})
         options["config_kwargs"] = {**defaults, "retries": {"total_max_attempts": 3}, **configured}

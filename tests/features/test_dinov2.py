@@ -74,9 +74,9 @@ def plain_tokens(w, square, late):
 
 @pytest.mark.parametrize(("precision", "cosine"), [("float32", 0.99999), ("int8", 0.995)])
 @pytest.mark.parametrize("swiglu", [False, True])
-@pytest.mark.parametrize(("loud", "late"), [(False, None), (True, None), (True, 60)])
-def test_the_graph_agrees_with_the_plain_formulas(tmp_path, precision, cosine, swiglu, loud, late):
-    folder = write_tiny_model(tmp_path / "model", swiglu=swiglu, loud=loud)
+@pytest.mark.parametrize(("outliers", "late"), [(False, None), (True, None), (True, 60)])
+def test_the_graph_agrees_with_the_plain_formulas(tmp_path, precision, cosine, swiglu, outliers, late):
+    folder = write_tiny_model(tmp_path / "model", swiglu=swiglu, outliers=outliers)
     settings = FeatureSettings(model=str(folder), side=224, precision=precision, late_patches=late)
     square = resize(PHOTO, 16, 16)
     tokens = Dinov2(settings, prepare_model(settings)).tokens(square)
@@ -90,7 +90,7 @@ def test_the_late_patches_are_those_nearest_the_centre():
 
 
 def test_the_patches_most_like_the_class_token_come_first(network):
-    features, tokens = network(PHOTO[:144]), network.tokens(resize(PHOTO[:144], 16, 9))
+    features, tokens = network.describe(PHOTO[:144]), network.tokens(resize(PHOTO[:144], 16, 9))
     column, row = np.round(features.positions * np.hypot(16, 9) - 0.5).astype(int).T
     likeness = tokens[1:] @ tokens[0]
     assert np.allclose(likeness[row * 16 + column], np.sort(likeness)[::-1][:96])
@@ -103,7 +103,7 @@ def test_the_patches_most_like_the_class_token_come_first(network):
 
 @given(height=st.integers(1, 5000), width=st.integers(1, 5000))
 def test_the_grid_has_the_pictures_shape_at_a_bounded_cost(network, height, width):
-    columns, rows = network.grid(np.empty((height, width, 0)))
+    columns, rows = network.frame(network.settings, width, height)
     assert 130 <= columns * rows <= 3 * 144
     assert min(columns, rows) >= 6
     if max(height, width) <= 12 * min(height, width):
@@ -112,16 +112,17 @@ def test_the_grid_has_the_pictures_shape_at_a_bounded_cost(network, height, widt
 
 @given(height=st.integers(1, 300), width=st.integers(1, 300), colour=st.tuples(*[st.integers(0, 255)] * 3))
 def test_a_blank_image_has_no_features(network, height, width, colour):
-    features = network(np.full((height, width, 3), colour, np.uint8))
+    features = network.describe(np.full((height, width, 3), colour, np.uint8))
     assert (features.descriptors.shape, features.positions.shape, features.vector.shape) == ((0, 32), (0, 2), (64,))
     assert not features.vector.any()
 
 
 def test_features_depend_on_the_image_alone(network):
     images = [np.roll(PHOTO, 20 * step, axis=1) for step in range(8)]
-    alone = [network(image).descriptors for image in images]
+    alone = [network([image])["descriptors"][0] for image in images]
     with ThreadPoolExecutor(4) as pool:
-        together = [features.descriptors for features in pool.map(network, images[::-1])]
+        together = [features.descriptors for features in pool.map(network.describe, images[::-1])]
+    assert np.array_equal(alone, network(images)["descriptors"])
     assert np.array_equal(alone, together[::-1])
 
 

@@ -28,7 +28,7 @@ def extractor(detectors="sift", descriptor="sift", side=160, max_features=40):
         FeatureSettings(
             kind="keypoints", detectors=detectors, descriptor=descriptor, side=side, max_features=max_features
         )
-    )
+    ).describe
 
 
 @each_detector

@@ -9,7 +9,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 from distcat.methods.codebook import learn_codebook, minibatch, nearest_words
 from distcat.methods.descriptors import unit_vectors
-from distcat.methods.neighbours import learn_cells
+from distcat.methods.neighbours import learn_partitions
 from distcat.settings import CodebookSettings
 
 METHODS = get_args(CodebookSettings.model_fields["method"].annotation)
@@ -65,7 +65,7 @@ def test_no_descriptors_give_no_words():
     assert nearest_words(noise(0), unit_vectors(noise(4), binary=True), binary=True).shape == (0,)
 
 
-@pytest.mark.parametrize("learn", [minibatch, learn_cells])
+@pytest.mark.parametrize("learn", [minibatch, learn_partitions])
 def test_learning_keeps_to_one_thread_whatever_the_caller_allows(learn, monkeypatch):
     seen, real = [], MiniBatchKMeans.fit
 

@@ -10,14 +10,14 @@ from PIL import Image, ImageDraw, ImageFont
 from skimage import data
 
 from benchmarks.duplicates import ALTERATIONS, EDITS, altered, edited, filled_form, frames, invoice, jpeg
+from distcat.cluster.extraction import PASSES
 from distcat.features.decoding import decode
 from distcat.features.fingerprint import fingerprint, outline
 from distcat.methods import versions
 from distcat.methods.descriptors import unit_vectors
 from distcat.methods.duplicates import CANDIDATES, FEW, MIN_SIMILARITY, Verdict, copy_placement, group_copies, unpack
-from distcat.stages.extract import PASSES
-from distcat.stages.pairs import _loads, _tiles
-from distcat.storage.outputs import SHARD_ROWS
+from distcat.stages.dedupe import _loads, _tiles
+from distcat.storage.chunks import SHARD_ROWS
 
 PHOTOS = [Image.fromarray(pixels) for pixels in (data.astronaut(), data.coffee(), data.chelsea(), data.rocket())]
 

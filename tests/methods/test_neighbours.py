@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial.distance import cdist
 
-from distcat.methods.neighbours import learn_cells, nearest, nearest_cells, nearest_of_both
+from distcat.methods.neighbours import learn_partitions, nearest, nearest_of_both, nearest_partitions
 
 
 @given(st.integers(1, 40), st.integers(1, 12), st.integers(1, 15), st.integers(0, 99))
@@ -21,10 +21,10 @@ def test_a_search_in_blocks_equals_the_full_matrix(size, count, block, seed):
 
 def test_an_images_cells_are_its_nearest_whatever_its_batch():
     vectors = np.random.default_rng(0).normal(size=(500, 40)).astype(np.float32)
-    centres = learn_cells(vectors, 20, seed=0)
-    cells = nearest_cells(vectors, centres, 3)
+    centres = learn_partitions(vectors, 20, seed=0)
+    cells = nearest_partitions(vectors, centres, 3)
     assert (cells[:, 0] == cdist(vectors, centres).argmin(axis=1)).mean() > 0.98
-    assert (cells == np.vstack([nearest_cells(vector[None], centres, 3) for vector in vectors])).all()
+    assert (cells == np.vstack([nearest_partitions(vector[None], centres, 3) for vector in vectors])).all()
 
 
 @given(st.integers(2, 40), st.integers(1, 12), st.integers(0, 99))

@@ -1,26 +1,18 @@
 import shutil
-from contextlib import contextmanager
-from unittest.mock import patch
 
 import pandas as pd
 import pytest
 from PIL import Image
 
 import distcat
-from distcat.stages.copies import confirm_pairs
-from distcat.stages.job import piece_task
-from tests.archives import cli, snapshot, write_archive
+from distcat.cluster.copies import confirm_pairs
+from distcat.cluster.job import chunk_task
+from tests.archives import cli, interrupted, snapshot, write_archive
 
 
 @pytest.fixture
 def more(tmp_path):
     return write_archive(tmp_path / "more", count=2, seed=1)
-
-
-@contextmanager
-def interrupted(function):
-    with patch(function, side_effect=KeyboardInterrupt), pytest.raises(KeyboardInterrupt):
-        yield
 
 
 def categories(run):
@@ -49,7 +41,9 @@ def test_adding_again_or_running_again_changes_nothing(finished, more, archive, 
         pd.testing.assert_frame_equal(again().table(), added)
 
 
-@pytest.mark.parametrize("stopped_in", ["distcat.stages.place.find_matches", "distcat.pipeline.publish"])
+@pytest.mark.parametrize(
+    "stopped_in", ["distcat.pipeline.match", "distcat.results.publish.write_report", "distcat.pipeline.publish"]
+)
 def test_an_interrupted_add_is_finished_by_a_plain_run(finished, more, client, tmp_path, stopped_in):
     expected = distcat.open_run(shutil.copytree(finished, tmp_path / "whole")).add(more, client=client).table()
 
@@ -84,12 +78,12 @@ def test_a_missing_source_is_not_remembered(finished, tmp_path, client):
 def test_copies_are_not_compared_again_when_the_archive_grows(sort, photos, tmp_path, client, monkeypatch):
     compared = []
 
-    def noted(output, piece, compute, size):
+    def noted(table, chunk, compute, size):
         if compute.func is confirm_pairs:
             compared.extend(map(tuple, compute.args[1].tolist()))
-        return piece_task(output, piece, compute, size)
+        return chunk_task(table, chunk, compute, size)
 
-    monkeypatch.setattr("distcat.stages.pairs.piece_task", noted)
+    monkeypatch.setattr("distcat.stages.dedupe.chunk_task", noted)
     (more := tmp_path / "more").mkdir()
     for folder, original in (photos, "coins/0-0.jpg"), (more, "coins/0-1.jpg"):
         Image.open(photos / original).save(folder / "copy.jpg", quality=60)
@@ -113,22 +107,34 @@ def test_copies_are_grouped_as_in_a_fresh_run_whichever_is_the_best(sort, photos
 
 def test_a_few_images_meet_the_same_candidates_in_several_passes(finished, more, tmp_path, client, request):
     expected = distcat.open_run(shutil.copytree(finished, tmp_path / "one")).add(more, client=client).table()
-    request.getfixturevalue("small_cells")
+    request.getfixturevalue("small_partitions")
     pd.testing.assert_frame_equal(distcat.open_run(finished).add(more, client=client).table(), expected)
 
 
-def test_many_images_are_added_by_cells(sort, archive, tmp_path, client, small_cells):
+def test_many_images_are_added_by_partitions(sort, archive, tmp_path, client, small_partitions):
     run = sort(archive, tmp_path / "run").add(write_archive(tmp_path / "more", count=4, seed=1), client=client)
     assert run.evaluate()["accuracy"] >= 0.9
 
 
-@pytest.mark.parametrize("lost", ["graph", "grown"])
-def test_a_grown_run_that_loses_its_graph_is_sorted_afresh(finished, archive, more, tmp_path, client, sort, lost):
+@pytest.mark.parametrize("lost", ["edges", "codebook", "weights", "words"])
+def test_a_grown_run_that_loses_a_table_keeps_its_categories(finished, more, client, lost):
     run, image = distcat.open_run(finished).add(more, client=client), more / "coins/1-0.jpg"
-    next(finished.glob(f"store/outputs/{lost}-*/done/0")).unlink()
+    before = run.table()
+    run.similar(image)
+    for marker in finished.glob(f"store/outputs/{lost}-*/done/*"):
+        marker.unlink()
     with interrupted("distcat.pipeline.publish"):
         distcat.categorize(output=finished, client=client)
     assert run.similar(image, 1)[0]["path"] == str(image)  # The earlier result still answers.
+    distcat.categorize(output=finished, client=client)
+    pd.testing.assert_frame_equal(run.table(), before)
+    assert run.similar(image, 1)[0]["path"] == str(image)
+
+
+def test_a_grown_run_that_loses_its_result_is_sorted_afresh(finished, archive, more, tmp_path, client, sort):
+    run = distcat.open_run(finished).add(more, client=client)
+    for marker in finished.glob("store/outputs/result-*/done/0"):
+        marker.unlink()
     distcat.categorize(output=finished, client=client)
     pd.testing.assert_frame_equal(run.table(), sort([archive, more], tmp_path / "fresh").table())
 

@@ -8,7 +8,6 @@ from PIL import Image
 
 import distcat
 from distcat.results import edits_file
-from distcat.results.edited import Edited
 from distcat.storage.folder import Folder
 from distcat.storage.lease import Lease
 from tests.archives import snapshot, write_archive
@@ -25,7 +24,7 @@ def names(run):
 
 def report_of(run):
     with run._result() as result:
-        return Edited(result).report
+        return result.report
 
 
 def test_edits_change_both_tables_and_the_summary_once(run, finished, tmp_path):
@@ -42,8 +41,9 @@ def test_edits_change_both_tables_and_the_summary_once(run, finished, tmp_path):
     assert pd.read_csv(finished / "categories.csv")["name"].tolist() == table["name"].tolist()
     assert untouched.items() <= snapshot(finished).items()
 
-    written = {name: (finished / name).read_bytes() for name in ("categories.csv", "edits/applied.json")}
+    written = {name: (finished / name).read_bytes() for name in ("categories.csv", "edits/journal/0")}
     assert run.edit(file).table().equals(table)
+    assert not (finished / "edits/journal/1").exists()
     assert written == {name: (finished / name).read_bytes() for name in written}
 
     run.edit(edits | {"merges": [[1, 2], [0, 3]]})  # The same file, grown.
@@ -71,23 +71,21 @@ def test_edits_outlast_resuming_adding_renamed_files_and_new_cuts(sort, client, 
 
     (photos / "coins/0-0.jpg").unlink()
     (photos / "coins/a copy.jpg").rename(photos / "renamed.jpg")
-    capsys.readouterr()
-    assert set(names(sort(None, run.location, 1))) == {"category_000", "mine"}
-    assert "the name 'coins'" in capsys.readouterr().err
-    assert set(names(run.edit(by_hand))) == {"category_000", "mine"}  # Its numbers are those of the first cut.
+    coarse = names(sort(None, run.location, 1))
+    assert set(coarse) == {"category_000", "coins", "mine"}
+    assert "turn the cut's 1 categories into 3" in capsys.readouterr().err
+    assert names(run.edit(by_hand)).equals(coarse)  # Its numbers are those of the first cut.
 
-    capsys.readouterr()
     again = names(sort(None, run.location, 3))
     assert (again[f"{photos}/coins/0-1.jpg"], again[f"{photos}/renamed.jpg"]) == ("coins", "mine")
-    assert "Could not carry" not in capsys.readouterr().err
+    assert "not in force" not in capsys.readouterr().err
 
 
 def test_a_file_from_an_earlier_report_is_applied_to_the_images_that_it_showed(sort, run):
     saved, shown = {"report": report_of(run), "names": {"2": "third"}}, members(run, 2)
     sort(None, run.location, 1)
-    assert set(names(run.edit(saved))) == {"category_000"}
-    found = names(sort(None, run.location, 3))
-    assert found[found == "third"].index.tolist() == shown
+    for found in names(run.edit(saved)), names(sort(None, run.location, 3)):
+        assert found[found == "third"].index.tolist() == shown
 
 
 def test_a_report_left_open_saves_its_earlier_edits_again(run):
@@ -148,12 +146,12 @@ def test_a_running_job_keeps_edits_out(run, finished):
         lease.acquire()
         with pytest.raises(distcat.DistcatError, match="Another job is running"):
             run.edit({"names": {0: "x"}})
-    assert not (finished / "edits/applied.json").exists()
+    assert not (finished / "edits/journal").exists()
 
 
 def test_a_damaged_log_is_never_written_over(run, finished):
     run.edit({"names": {0: "x"}})
-    (log := finished / "edits/applied.json").write_bytes(damaged := log.read_bytes()[:-9])
+    (log := finished / "edits/journal/0").write_bytes(damaged := log.read_bytes()[:-9])
     with pytest.raises(distcat.DistcatError, match="restore it"):
         run.edit({"names": {1: "y"}})
     assert log.read_bytes() == damaged

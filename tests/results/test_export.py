@@ -16,7 +16,7 @@ from distcat.results.export import _safe
 from distcat.storage.folder import Folder
 from tests.archives import SUBJECTS, snapshot, write_archive
 from tests.pictures import dng
-from tests.storage.helpers import write
+from tests.sources.helpers import write
 
 IMAGE_FOLDER_SUFFIXES = {".jpg", ".jpeg", ".png", ".ppm", ".bmp", ".pgm", ".tif", ".tiff", ".webp"}
 

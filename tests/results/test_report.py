@@ -12,11 +12,12 @@ from PIL import Image
 from playwright.sync_api import expect
 
 from distcat import demo
-from distcat.results.edit import _with_file
-from distcat.results.edited import Edited
+from distcat.methods.decisions import settle
+from distcat.results.edit import entry_for
 from distcat.results.edits_file import read_edits
-from distcat.results.publish import publish
 from distcat.results.report import write
+from distcat.results.result import default_name, with_categories
+from distcat.storage.journal import read_journal
 from tests.archives import cli, snapshot, write_archive
 
 HOSTILE = """</script><img src=x onerror="window.hit=1"> {{ 1 }} <!-- '&amp; 猫"""
@@ -131,12 +132,13 @@ def test_any_series_of_edits_gives_the_run_what_the_page_showed(page, run):
     }"""
     visit(page, run.edit({"names": {1: "earlier"}, "moves": {"coins/0-0.jpg": "made earlier"}}))
     with run._result() as result:
-        before = Edited(result)
+        journal = read_journal(result.store.folder)
     for draws in np.random.default_rng(0).integers([5, 9, 9, 24], size=(15, 10, 4)):
         file, paths, names = page.evaluate(series, draws.tolist())
-        after = _with_file(before, read_edits(file), print)
-        assert after.images.set_index("path")["category"].map(after.all_names)[paths].tolist() == names
-        assert after.not_carried == []
+        after = settle(result.assignments, [*journal, entry_for(result, journal, read_edits(file), print)])
+        numbers = with_categories(result.files, after).set_index("path")["category"][paths]
+        assert [after.names.get(number) or default_name(number) for number in numbers] == names
+        assert after.decided.not_in_force == []
 
 
 def test_unsaved_edits_stay_with_their_run_and_cut(page, sort, run, tmp_path):
@@ -154,8 +156,26 @@ def test_unsaved_edits_stay_with_their_run_and_cut(page, sort, run, tmp_path):
     with page.expect_download() as download:
         page.get_by_role("button", name="Save them").click()
     visit(page, run.edit(download.value.path()))
-    expect(page.locator(".notice")).to_contain_text("the name 'unsaved'")
-    assert "unsaved" in sizes(sort(None, run.location, 3))
+    assert cards(page)["unsaved"] == sizes(other)["category_001"]
+
+
+def test_a_merge_that_was_applied_is_undone_in_the_page(page, run, tmp_path):
+    before = sizes(run)
+    visit(page, run)
+    for other in "001", "002":
+        page.locator('.card[data-item="0"]').focus()
+        answer(page, "g", other)
+        assert sizes(run.edit(save(page, tmp_path))) == cards(page)
+        assert len(cards(page)) == 2
+        press(page, "u")
+    assert sizes(run.edit(save(page, tmp_path))) == before
+
+
+def test_an_edit_that_is_not_in_force_is_listed(page, sort, photos, tmp_path):
+    sort(photos, tmp_path / "run").edit({"moves": {"coins/0-0.jpg": "mine"}})
+    (photos / "coins/0-0.jpg").unlink()
+    visit(page, sort(photos, tmp_path / "run"))
+    expect(page.locator(".notice")).to_contain_text("the name 'mine', whose images the archive no longer holds")
 
 
 def test_a_weak_structure_is_named_in_the_page_and_the_summary(page, sort, tmp_path):
@@ -202,10 +222,9 @@ def test_a_large_category_is_paged_to_its_end(page, run, monkeypatch):
     with run._result() as result:
         # Each image many times over, as if they were all different.
         files = result.files.iloc[np.arange(120) % 24].reset_index(drop=True)
-        vars(result)["files"] = files.assign(
-            path=files["path"] + files.index.astype(str), hash=[f"{n:016x}" * 2 for n in range(120)], category=0
-        )
-        publish(result, print)
+        files = files.assign(path=files["path"] + files.index.astype(str), category=0, found=0)
+        vars(result).update(files=files)
+        write.write_report(result)
     visit(page, run)
     expect(page.locator(".card img[src]")).to_have_count(9)
     assert page.evaluate("[...loaded.keys()].map(name => name.split('-')[0]).sort()") == ["covers", "images"]
@@ -236,7 +255,7 @@ def test_a_removed_file_leaves_the_report_and_the_rest_is_not_written_again(sort
     sort(None, run.location)
     assert (snapshot(report, "data/*"), (report / "index.html").read_bytes()) == (first, page)
 
-    path, *_, picture = data_file(run, "shard")[min(data_file(run, "covers"))]
+    [path], *_, picture = data_file(run, "shard")[min(data_file(run, "covers"))]
     assert base64.b64decode(picture).startswith(b"\xff\xd8")
     Path(path).unlink()
     sort(None, run.location)

@@ -40,7 +40,7 @@ def test_damage_met_by_a_search_is_repaired_by_the_next_run(finished, archive, c
     assert distcat.open_run(finished).similar(archive / "coins/0-2.jpg") == expected
 
 
-def test_a_large_run_is_searched_by_its_index_and_its_later_images(sort, photos, tmp_path, client, small_cells):
+def test_a_large_run_is_searched_by_its_index_and_its_later_images(sort, photos, tmp_path, client, small_partitions):
     more = write_archive(tmp_path / "more", count=1, seed=1)
     run = sort(photos, tmp_path / "run")
     (photos / "coins/0-0.jpg").unlink()
@@ -52,7 +52,7 @@ def test_a_large_run_is_searched_by_its_index_and_its_later_images(sort, photos,
     assert {match["path"] for match in run.similar(images[0], 100)} == set(images)
 
 
-def test_a_damaged_index_is_repaired_by_the_next_run(sort, archive, tmp_path, small_cells):
+def test_a_damaged_index_is_repaired_by_the_next_run(sort, archive, tmp_path, small_partitions):
     expected = sort(archive, tmp_path / "run").similar(archive / "coins/0-2.jpg", 100)
     next(tmp_path.glob("run/store/outputs/index-*/done/2")).write_bytes(b"damaged")
     with pytest.raises(distcat.DistcatError, match="damaged"):

@@ -38,7 +38,7 @@ def failing_once(error):
     ],
 )
 def test_passing_errors_are_retried(error):
-    assert retries.patiently(failing_once(error), value=7) == 7
+    assert retries.with_retries(failing_once(error), value=7) == 7
 
 
 @pytest.mark.parametrize(
@@ -55,10 +55,10 @@ def test_passing_errors_are_retried(error):
 )
 def test_lasting_errors_pass_straight_through(error):
     with pytest.raises(type(error)):
-        retries.patiently(failing_once(error), 7)
+        retries.with_retries(failing_once(error), 7)
 
 
 def test_giving_up_names_the_cause_without_its_secret(monkeypatch):
     monkeypatch.setattr(retries, "PATIENCE", 0)
     with pytest.raises(DistcatError, match=r"no route to https://host/a\).*run the same command again"):
-        retries.patiently(failing_once(ConnectionError("no route to https://me:hunter2@host/a")), 7)
+        retries.with_retries(failing_once(ConnectionError("no route to https://me:hunter2@host/a")), 7)

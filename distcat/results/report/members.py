@@ -7,7 +7,7 @@ TYPICAL, DOUBTFUL = 6, 3
 
 
 def surest_first(images: pd.DataFrame) -> pd.DataFrame:
-    return images.sort_values(["confidence", "outlier_score", "hash", "path"], ascending=[False, True, True, True])
+    return images.sort_values(["confidence", "outlier_score", "image", "path"], ascending=[False, True, True, True])
 
 
 def largest_first(images: pd.DataFrame) -> pd.Series:

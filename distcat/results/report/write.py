@@ -12,16 +12,18 @@ import pandas as pd
 import pyarrow as pa
 from jinja2 import Environment, FileSystemLoader
 
-from distcat.results.edited import Edited
 from distcat.results.edits_file import MAX_NAME
 from distcat.results.report import evidence
 from distcat.results.report.account import account
 from distcat.results.report.members import DOUBTFUL, TYPICAL, showcase, surest_first
 from distcat.results.report.relations import relations
 from distcat.results.result import Result
+from distcat.storage.chunks import SHARD_ROWS
 from distcat.storage.folder import Folder
-from distcat.storage.outputs import SHARD_ROWS, digest, overlapped
+from distcat.storage.images import THUMBNAILS
+from distcat.storage.keys import digest
 from distcat.storage.rows import by_shard, take_packed
+from distcat.storage.tables import overlapped
 
 EXPLAINED = 500  # The largest categories, whose typical and doubtful members have their agreeing features drawn.
 COVERED = 120  # The largest categories, whose cards' thumbnails are also gathered in one file, to open quickly.
@@ -48,26 +50,26 @@ class _DataFiles:
         overlapped(self._folder.delete, (f"{_DATA}/{name}" for name in self._found - self._wanted))
 
 
-def write_report(run: Edited) -> None:
-    result, folder = run.result, run.result.store.folder
-    data, (best, nearest) = _DataFiles(folder), relations(run)
+def write_report(result: Result) -> None:
+    folder = result.store.folder
+    data, (best, nearest) = _DataFiles(folder), relations(result)
+    # An image's place in the order is the pipeline's, wherever a person has moved it.
+    ordered = surest_first(result.files[result.files["status"] == "ok"])
+    unedited = ordered.assign(category=ordered["found"])
+    shards = _shards(data, result, result.usable)
     # Chosen before edits, so that an edit leaves these files as they are.
-    unedited = surest_first(result.files[result.files["status"] == "ok"])
-    shards = _shards(data, result, unedited)
     covers = showcase(unedited, COVERED)["row"].to_numpy()
     explained = showcase(unedited, EXPLAINED)
-    # An image's place in the order is the pipeline's, wherever a person has moved it.
-    ordered = run.images.loc[unedited.index].assign(confidence=unedited["confidence"])
     promoted = showcase(ordered[~ordered["moved"]], EXPLAINED).index.difference(explained.index)
-    columns = _columns(run, ordered, best)
+    columns = _columns(ordered, best)
     content = {
-        "report": run.report,
+        "report": result.report,
         "title": posixpath.basename(str(folder).rstrip("/")),
         "location": str(folder),
         "account": account(result.files),
-        "categories": [[number, run.names.get(number, ""), nearest[number]] for number in run.numbers],
-        "weak": result.weak,
-        "notCarried": run.not_carried[:_LOST_LISTED],
+        "categories": [[number, result.names.get(number, ""), nearest[number]] for number in result.all_names],
+        "weak": result.pointer["summary"]["weak"],
+        "notInForce": result.not_in_force[:_LOST_LISTED],
         "limits": {"typical": TYPICAL, "doubtful": DOUBTFUL, "name": MAX_NAME, "shardRows": SHARD_ROWS},
         "images": data.add("images", digest(*columns.values()), lambda: _encoded(columns)),
         "shards": shards,
@@ -80,15 +82,17 @@ def write_report(run: Edited) -> None:
     data.delete_stale()
 
 
-def _columns(run: Edited, ordered: pd.DataFrame, best: np.ndarray) -> dict[str, np.ndarray]:
+def _columns(ordered: pd.DataFrame, best: np.ndarray) -> dict[str, np.ndarray]:
     """The page numbers images in this order. Shares are in ten-thousandths, as the table rounds them."""
+    kept = pd.Index(ordered["path"]).get_indexer(ordered["duplicate_of"])
     columns = {
         "row": ordered["row"],
+        "file": ordered[["row"]].sort_index().groupby("row").cumcount()[ordered.index],
         "category": ordered["category"],
         "confidence": (ordered["confidence"] * 1e4).round(),
         "outlier": (ordered["outlier_score"] * 1e4).round(),
         "moved": ordered["moved"],
-        "keeper": ordered.index.get_indexer(run.images.index[ordered["keeper"]]),
+        "keeper": np.where(kept < 0, np.arange(len(kept)), kept),
         "match": ordered.index.get_indexer(best[ordered.index]),
     }
     return {name: np.asarray(values).astype("<i4") for name, values in columns.items()}
@@ -99,8 +103,8 @@ def _encoded(items: dict) -> dict:
 
 
 def _shards(data: _DataFiles, result: Result, images: pd.DataFrame) -> dict[int, str]:
-    """A file for each shard, with the path, width, height, size and thumbnail of each image that it still has."""
-    images, features = images.sort_values("row"), result.features
+    """A file for each shard, with the paths, width, height, size and thumbnail of each image that it still has."""
+    images, features = images.sort_values("row", kind="stable"), result.features
     columns = [pa.array(images[name]) for name in ("row", "path", "width", "height", "size", "hash")]
 
     def add(part: tuple[int, np.ndarray]) -> tuple[int, str]:
@@ -108,11 +112,14 @@ def _shards(data: _DataFiles, result: Result, images: pd.DataFrame) -> dict[int,
         rows, *facts, hashes = (column[places[0] : places[-1] + 1].to_pylist() for column in columns)
 
         def make() -> dict[int, list]:
-            pack = features.load_pack("thumbnails", shard)
+            pack = features.load_pack(THUMBNAILS, shard)
             pictures = _encoded({row: pack[row % SHARD_ROWS] for row in rows})
-            return {row: [*known, pictures[row]] for row, *known in zip(rows, *facts, strict=True)}
+            entries: dict[int, list] = {}
+            for row, path, *known in zip(rows, *facts, strict=True):
+                entries.setdefault(row, [[], *known, pictures[row]])[0].append(path)
+            return entries
 
-        return shard, data.add(f"shard{shard}", digest(features.key, rows, facts, hashes), make)
+        return shard, data.add(f"shard{shard}", digest(features.name, rows, facts, hashes), make)
 
     return dict(overlapped(add, by_shard(images["row"].to_numpy())))
 
@@ -120,7 +127,7 @@ def _shards(data: _DataFiles, result: Result, images: pd.DataFrame) -> dict[int,
 def _covers(data: _DataFiles, result: Result, rows: np.ndarray, shards: dict[int, str]) -> str:
     rows = np.sort(rows)
     key = digest(rows, [shards[shard] for shard in np.unique(rows // SHARD_ROWS).tolist()])
-    return data.add("covers", key, lambda: _encoded(take_packed(result.features, "thumbnails", rows)))
+    return data.add("covers", key, lambda: _encoded(take_packed(result.features, THUMBNAILS, rows)))
 
 
 def _evidence(data: _DataFiles, result: Result, places: pd.Index, best: np.ndarray) -> str | None:
@@ -129,5 +136,5 @@ def _evidence(data: _DataFiles, result: Result, places: pd.Index, best: np.ndarr
         return None
     images, matches = result.files.iloc[chosen], result.files.iloc[best[chosen]]
     pairs = [part[name].tolist() for part in (images, matches) for name in ("row", "hash")]
-    key = digest(pairs, result.settings.model_dump(include={"seed", "features", "match"}))
+    key = digest(pairs, result.features.name, result.settings.model_dump(include={"seed", "match"}))
     return data.add("evidence", key, partial(evidence.agreements, result, images, matches))

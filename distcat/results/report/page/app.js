@@ -22,7 +22,7 @@ function holdingView(work) {
 
 function render() {
   const count = draft.edits.length, { view, id } = route();
-  Object.assign(byId("save"), { disabled: !count, textContent: count ? `${draft.saved ? "Saved" : "Save"} ${counted(count, "edit")}` : "Save edits" });
+  Object.assign(byId("save"), { disabled: !canSave(), textContent: count ? `${draft.saved ? "Saved" : "Save"} ${counted(count, "edit")}` : "Save edits" });
   byId("undo").disabled = !count;
   byId("redo").disabled = !draft.undone.length;
   if (held) return;
@@ -97,9 +97,9 @@ loadImages().then(() => {
   readDraft();
   stored(offerEarlierDrafts);
   if (RUN.weak) notice("The structure is weak: many images fit their category poorly. Read these categories as rough groups.");
-  if (RUN.notCarried.length) {
-    notice(html("details", {}, html("summary", {}, "Some earlier edits do not fit these categories. They are kept for a later cut."),
-      html("ul", {}, RUN.notCarried.map((text) => html("li", {}, text)))));
+  if (RUN.notInForce.length) {
+    notice(html("details", {}, html("summary", {}, "Some earlier edits are kept, but are not in force."),
+      html("ul", {}, RUN.notInForce.map((text) => html("li", {}, text)))));
   }
   const clicks = { undo, redo, save, keys: () => byId("help").showModal(), "copy-command": () => copyText(byId("command").textContent, "the command") };
   for (const [id, click] of Object.entries(clicks)) byId(id).addEventListener("click", click);

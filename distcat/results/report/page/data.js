@@ -42,8 +42,8 @@ async function loadImages() {
 
 async function details(image) {
   const row = images.row[image];
-  const [path, width, height, bytes, jpeg] = (await load(RUN.shards[Math.floor(row / RUN.limits.shardRows)]))[row];
-  return { path, width, height, bytes, jpeg };
+  const [paths, width, height, bytes, jpeg] = (await load(RUN.shards[Math.floor(row / RUN.limits.shardRows)]))[row];
+  return { path: paths[images.file[image]], width, height, bytes, jpeg };
 }
 
 const pathsOf = async (list) => (await Promise.all(list.map(details))).map((known) => known.path);

@@ -2,7 +2,7 @@
 
 const DRAFTS = `distcat ${location.pathname} `;
 const DRAFT = DRAFTS + RUN.report;
-let draft = { edits: [], undone: [], saved: true };
+let draft = { edits: [], undone: [], saved: true, id: crypto.getRandomValues(new Uint32Array(2)).join("-") };
 
 function stored(use) {
   try {
@@ -51,9 +51,12 @@ function download(file) {
   byId("saved").showModal();
 }
 
+// A file with no edits takes back those that were saved before.
+const canSave = () => draft.edits.length > 0 || draft.wasSaved === true;
+
 function save() {
-  if (!draft.edits.length) return;
-  keepDraft({ saved: true });
+  if (!canSave()) return;
+  keepDraft({ saved: true, wasSaved: true });
   download(editsFile());
 }
 

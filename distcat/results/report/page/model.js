@@ -76,6 +76,7 @@ function editsFile() {
   const destination = (category) => category.parts[0] ?? category.name;
   return {
     report: RUN.report,
+    draft: draft.id,
     names: Object.fromEntries(named.map(({ parts, name }) => [parts[0], name])),
     merges: own.map(({ parts }) => parts).filter((parts) => parts.length > 1),
     moves: Object.fromEntries([...movedHere.values()].map(({ to, path }) => [path, destination(categories.find(to))])),

@@ -1,0 +1,85 @@
+"""What the stages share: the job, and the ways of running a table's chunks as tasks."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import partial
+from typing import TypeVar
+
+import numpy as np
+
+from distcat.cluster.tasks import Cluster, Task
+from distcat.errors import DistcatError
+from distcat.memory import release_freed
+from distcat.progress import Progress
+from distcat.settings import Settings
+from distcat.storage.keys import Recipe, digest
+from distcat.storage.tables import Arrays, Damaged, Store, Table, overlapped
+
+Value = TypeVar("Value")
+
+
+@dataclass(frozen=True)
+class Job:
+    store: Store
+    settings: Settings
+    cluster: Cluster
+    progress: Progress
+    reached: set[str] = field(default_factory=set)  # The tables that its stages have asked for, which clean-up keeps.
+
+    def table(self, recipe: Recipe, *inputs: object) -> Table:
+        table = self.store.table(recipe.table_name(self.settings, *inputs))
+        self.reached.add(table.name)
+        return table
+
+    @contextmanager
+    def stage(self, name: str) -> Iterator[None]:
+        """Shows the stage's progress, and hands back the memory that it has freed."""
+        with self.progress.stage(name):
+            yield
+            release_freed()
+
+    def unfinished(self, table: Table, sizes: Mapping[int, int], unit: str = "images") -> list[int]:
+        """Which of the chunks are still to do. Starts the count of progress, given the units in each chunk."""
+        finished = table.finished()
+        self.progress.count(sum(sizes.values()), unit, done=sum(sizes[chunk] for chunk in finished & sizes.keys()))
+        return [chunk for chunk in sizes if chunk not in finished]
+
+    def planned(self, table: Table, batches: Mapping[int, np.ndarray], unit: str = "images") -> list[int]:
+        """As `unfinished`, given each chunk's members. Chunks that an earlier job made up of others are discarded."""
+        path, plan = f"{table.path}/plan", digest(*batches.values()).encode()
+        if table.folder.read(path) != plan:
+            table.clear()
+            table.folder.write(path, plan)
+        return self.unfinished(table, {chunk: len(batch) for chunk, batch in batches.items()}, unit)
+
+
+def chunk_task(table: Table, chunk: int, compute: Callable[[], Arrays], size: int) -> Task:
+    return Task(partial(write_chunk, table, chunk, compute), size)
+
+
+def write_chunk(table: Table, chunk: int, compute: Callable[[], Arrays]) -> None:
+    if not table.has(chunk):  # Dask runs a task again if its worker dies before reporting.
+        table.finish(chunk, compute())
+
+
+def joined(table: Table, chunks: Iterable[int], places: np.ndarray) -> Arrays:
+    """The chunks' summaries as whole arrays, whose rows, taken end to end, are put in the order of `places`."""
+    summaries = overlapped(table.summary, chunks)
+    order = np.argsort(places)
+    return {name: np.concatenate([summary.pop(name) for summary in summaries])[order] for name in list(summaries[0])}
+
+
+def healing(progress: Progress, work: Callable[[], Value]) -> Value:
+    """Do the work, and each time that it meets a damaged chunk, have its table's damaged chunks computed again."""
+    met: Counter[str] = Counter()
+    while True:
+        try:
+            return work()
+        except Damaged as damage:
+            damage.mark()
+            met[damage.table.name] += 1
+            if met[damage.table.name] > 2:
+                raise DistcatError(f"{damage} It was written again, and is still damaged: check the storage.") from None
+            progress.note(f"Chunk {damage.chunk} of {damage.table.path} is missing or damaged. Computing it again.")

@@ -1,0 +1,214 @@
+"""What a person decided, as facts about images, and the categories that follow from those and from the cut.
+
+A label below 2³² is a category of the cut. A higher one is a person's own, and tells which statement made it.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from typing import Literal, TypeVar
+
+import numpy as np
+
+from distcat.methods.assignments import Assignments, mapped, most_common
+
+Labels = TypeVar("Labels", int, np.ndarray)
+
+
+@dataclass(frozen=True)
+class Statement:
+    """A category as a person saw it, and the images that they moved into it."""
+
+    # named, merged: these images are one category, the second even without a name. anchor: the members only show where
+    # the moved images go. released: the same, and the members go back to the cut.
+    role: Literal["named", "merged", "anchor", "released"]
+    members: np.ndarray
+    moved: np.ndarray
+    name: str = ""
+    number: int = -1  # that it would like, under the entry's cut
+    replaces: list[int] = field(default_factory=list)  # The own categories that it takes in whole, absent images too.
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One file of edits, or the undoing of one."""
+
+    number: int
+    statements: list[Statement] = field(default_factory=list)
+    seen: int = 0  # How many entries there were when its report was written.
+    cut: str = ""
+    file: str = ""  # A digest of the edits as they were given.
+    page: str = ""  # A later entry from the same page takes this one's place.
+    undoes: int | None = None
+    ends_with_cut: bool = False
+    is_lost: bool = False
+
+    def labelled(self) -> Iterator[tuple[int, Statement]]:
+        return enumerate(self.statements, (self.number + 1) << 32)
+
+
+@dataclass
+class Decided:
+    labels: np.ndarray
+    moved_by: np.ndarray  # The entry that last moved each image, or -1.
+    own: dict[int, Statement] = field(default_factory=dict)  # Also those that have no image now.
+    wishes: dict[int, int] = field(default_factory=dict)  # numbers, by label
+    successors: dict[int, int] = field(default_factory=dict)  # of own categories that were taken in
+    not_in_force: list[str] = field(default_factory=list)
+
+
+def entry_of(label: Labels) -> Labels:
+    """Negative for a category of the cut."""
+    return (label >> 32) - 1
+
+
+def in_force(journal: list[Entry], cut: str) -> list[Entry]:
+    undone = {entry.undoes for entry in journal}
+    entries = {}
+    for entry in journal:
+        if entry.undoes is None and entry.number not in undone and (entry.cut == cut or not entry.ends_with_cut):
+            entries[entry.page or entry.number] = entry
+    return list(entries.values())
+
+
+def decide(assignments: Assignments, journal: list[Entry]) -> Decided:
+    """Later decisions win. Each one that does not hold for another reason is in `not_in_force`."""
+    decided = Decided(assignments.labels.copy(), np.full(len(assignments.ids), -1))
+    is_stated = np.zeros(len(assignments.ids), bool)
+    entries = in_force(journal, assignments.cut)
+    for entry in entries:
+        before = decided.labels.copy()
+        _apply(entry, assignments, decided, is_stated)
+        # A category that a person saw and emptied is done with.
+        for label in np.setdiff1d(before[decided.labels != before], decided.labels).tolist():
+            if label in decided.own and entry_of(label) < entry.seen:
+                del decided.own[label]
+        followers = (entry_of(assignments.follows) == entry.number) & ~is_stated
+        decided.labels[followers] = assignments.follows[followers]
+
+    is_undone = ~np.isin(entry_of(assignments.follows), [entry.number for entry in entries])
+    orphans = np.flatnonzero((assignments.follows >= 0) & is_undone & ~is_stated)
+    guides = assignments.places(assignments.guides[orphans])
+    decided.labels[orphans[guides >= 0]] = decided.labels[guides[guides >= 0]]
+
+    held = set(np.unique(decided.labels).tolist())
+    for statement in (statement for label, statement in decided.own.items() if label not in held):
+        what = f"the name {statement.name!r}" if statement.name else "a merge"
+        if len(assignments.present(np.concatenate([statement.members, statement.moved]))):
+            decided.not_in_force.append(f"{what}, whose images later edits put elsewhere")
+        else:
+            decided.not_in_force.append(f"{what}, whose images the archive no longer holds")
+    decided.not_in_force = list(dict.fromkeys(decided.not_in_force))
+    return decided
+
+
+def _apply(entry: Entry, assignments: Assignments, decided: Decided, is_stated: np.ndarray) -> None:
+    """The entry's categories first, and then its moves."""
+    if entry.is_lost:
+        decided.not_in_force.append(f"the edits of edits/journal/{entry.number}, which is missing")
+    labels, stated = decided.labels, dict(entry.labelled())
+    categories = {label: statement for label, statement in stated.items() if statement.role != "anchor"}
+    _take_over(decided, {old: label for label, statement in categories.items() for old in statement.replaces})
+    for label, statement in categories.items():
+        members = assignments.present(statement.members)
+        labels[members], is_stated[members] = label, True
+        decided.own[label] = statement
+        if entry.cut == assignments.cut and statement.number >= 0:
+            decided.wishes[label] = statement.number
+
+    homes = {label: _home(label, statement, assignments, decided) for label, statement in stated.items()}
+    for label, statement in stated.items():
+        moved = assignments.present(statement.moved)
+        if gone := len(statement.moved) - len(moved):
+            decided.not_in_force.append(f"the move of {_images(gone)} that the archive no longer holds")
+        if homes[label] >= 0:
+            labels[moved], is_stated[moved], decided.moved_by[moved] = homes[label], True, entry.number
+        elif len(moved):
+            decided.not_in_force.append(f"the move of {_images(len(moved))} to images that the archive no longer holds")
+
+    named = {statement.name: label for label, statement in decided.own.items() if statement.name}
+    namesakes = {label: named[statement.name] for label, statement in decided.own.items() if statement.name}
+    _take_over(decided, {label: latest for label, latest in namesakes.items() if label != latest})
+
+
+def _home(label: int, statement: Statement, assignments: Assignments, decided: Decided) -> int:
+    """Where the statement's moved images go. Hands a released category back to the cut."""
+    if statement.role == "anchor":
+        return most_common(decided.labels[assignments.present(statement.members)])
+    if statement.role == "released":
+        members = np.flatnonzero(decided.labels == label)
+        unmoved = members[decided.moved_by[members] < 0]
+        if (home := most_common(assignments.labels[unmoved])) >= 0:
+            decided.labels[members] = home
+            decided.labels[unmoved] = assignments.labels[unmoved]
+            del decided.own[label]
+            return home
+    return label
+
+
+def _take_over(decided: Decided, successors: dict[int, int]) -> None:
+    if successors:
+        decided.labels[:] = mapped(decided.labels, successors, decided.labels)
+        decided.successors |= successors
+        for label in successors:
+            decided.own.pop(label, None)
+
+
+@dataclass(frozen=True)
+class Categories:
+    """The outcome, as people see it."""
+
+    assignments: Assignments  # with the numbers that have been given
+    decided: Decided
+    numbers: np.ndarray  # for each image
+    names: dict[int, str]  # those that a person gave
+
+    def current(self, number: int) -> int:
+        """The number of the category that has taken in this one, or else its own."""
+        if (self.numbers == number).any():
+            return number
+        holders = [label for label, given in self.assignments.numbers.items() if given == number]
+        if not holders:
+            is_unmoved_member = (self.assignments.labels == number) & (self.decided.moved_by < 0)
+            return most_common(self.numbers[is_unmoved_member]) if is_unmoved_member.any() else number
+        label = holders[-1]
+        while label in self.decided.successors:
+            label = self.decided.successors[label]
+        return self.assignments.numbers.get(label, number)
+
+
+def settle(assignments: Assignments, journal: list[Entry]) -> Categories:
+    decided = decide(assignments, journal)
+    assignments = _numbered(assignments, decided)
+    held = {label: decided.own[label] for label in np.unique(decided.labels).tolist() if label in decided.own}
+    names = {assignments.numbers[label]: statement.name for label, statement in held.items() if statement.name}
+    return Categories(assignments, decided, mapped(decided.labels, assignments.numbers, decided.labels), names)
+
+
+def _numbered(assignments: Assignments, decided: Decided) -> Assignments:
+    """With a number for each decided category. One that has a number keeps it."""
+    labels, which = np.unique(decided.labels, return_inverse=True)
+    by_label = np.split(assignments.labels[np.argsort(which)], np.bincount(which).cumsum())
+    of_the_cut = dict(zip(labels.tolist(), by_label, strict=False))
+    choices: tuple[Callable[[int], int | None], ...] = (
+        assignments.numbers.get,
+        lambda label: None if label in decided.own else label,
+        decided.wishes.get,
+        lambda label: most_common(of_the_cut[label]),
+    )
+    given: dict[int, int] = {}
+    taken: set[int] = set()
+    for choice in choices:
+        for label in of_the_cut:
+            if label not in given and (number := choice(label)) is not None and number not in taken:
+                given[label] = number
+                taken.add(number)
+    free = max(assignments.next_number, assignments.labels.max() + 1, *(number + 1 for number in given.values()))
+    for label in of_the_cut:
+        if label not in given:
+            given[label], free = int(free), free + 1
+    numbers = {label: number for label, number in (assignments.numbers | given).items() if number != label}
+    return replace(assignments, numbers=numbers, next_number=int(free))
+
+
+def _images(number: int) -> str:
+    return f"{number:,} image{'s' * (number != 1)}"

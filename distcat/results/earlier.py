@@ -1,0 +1,87 @@
+"""What a job takes over from the result before it."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from distcat.cluster.job import Job
+from distcat.methods.assignments import Assignments, find
+from distcat.results.result import Result
+from distcat.stages.codebook import CODEBOOK
+from distcat.stages.encode import WEIGHTS, WORDS
+from distcat.stages.match import EDGES
+from distcat.stages.shortlist import SHORTLIST
+from distcat.storage.edges import Inherited
+from distcat.storage.images import Images, file_keys
+from distcat.storage.tables import Table
+
+
+@dataclass(frozen=True)
+class Kept:
+    """A stage makes anew whatever is None here. The `assignments` tell of the past even where the categories go."""
+
+    assignments: Assignments | None = None
+    categories: bool = False
+    codebook: Table | None = None
+    weights: Table | None = None
+    edges: Inherited | None = None
+    index: Table | None = None
+    paths: pd.Series | None = None  # Of the earlier files, for an `add`.
+
+    def growth(self, files: pd.DataFrame, assignments: Assignments) -> str:
+        """What an `add` did, in words."""
+        assert self.assignments and self.paths is not None
+        stayed = int((pd.Index(self.paths).get_indexer(files["path"]) >= 0).sum())
+        usable = files.loc[files["status"] == "ok", ["image", "keeper"]]
+        is_new = self.assignments.places_of_groups(usable["image"].to_numpy(), usable["keeper"].to_numpy()) < 0
+        return (
+            f"New files: {len(files) - stayed:,}. Files gone: {len(self.paths) - stayed:,}. "
+            f"New images, not counting copies: {is_new.sum():,}. "
+            f"New categories: {assignments.next_number - self.assignments.next_number:,}."
+        )
+
+
+def graph_versions() -> dict[str, object]:
+    return {recipe.name: recipe.version for recipe in (CODEBOOK, WORDS, WEIGHTS, SHORTLIST, EDGES)}
+
+
+def kept_of(earlier: Result | None, job: Job, files: pd.DataFrame, images: Images, adding: bool, afresh: bool) -> Kept:
+    """`add` keeps all. So does a run of the same images, as far as its settings are the same."""
+    if earlier is None:
+        return Kept()
+    if afresh or not (adding or _is_the_same_archive(earlier, files, images)):
+        return Kept(earlier.assignments)
+    categories = earlier.settings == job.settings and len(earlier.edges.images) > 0
+    kept = Kept(earlier.assignments, categories, paths=earlier.files["path"] if adding else None)
+    codebook, weights, edges = map(earlier.table, ("codebook", "weights", "edges"))
+    graph_stands = (
+        earlier.settings.model_copy(update={"cut": job.settings.cut}) == job.settings
+        and (earlier.table("features").name, earlier.pointer["versions"]) == (images.features.name, graph_versions())
+        and all(table.has() for table in (codebook, weights, edges))
+    )
+    if not graph_stands:
+        return kept
+    return replace(
+        kept, codebook=codebook, weights=weights, edges=_inherited(earlier, files, images), index=earlier.index
+    )
+
+
+def _is_the_same_archive(earlier: Result, files: pd.DataFrame, images: Images) -> bool:
+    if not earlier.pointer["unconfirmed"]:
+        return np.array_equal(earlier.edges.images.ids, images.ids)
+    # A migrated run's first job tells its copies apart and reads more of its files, so it is the files that count.
+    is_listed = np.isin(file_keys(files[files["status"] == "ok"]), file_keys(earlier.files))
+    return bool(is_listed.all() and earlier.usable["image"].isin(files["image"]).all())
+
+
+def _inherited(earlier: Result, files: pd.DataFrame, images: Images) -> Inherited:
+    """An image takes over its own edges, or else those of the copy that it replaces."""
+    old = earlier.edges.images.ids
+    places = find(old, images.ids)
+    members = files[(files["status"] == "ok") & files["keeper"].isin(images.ids[places < 0])]
+    before = earlier.assignments.places_of_groups(members["image"].to_numpy(), members["keeper"].to_numpy())
+    replaced = np.where(before >= 0, find(old, earlier.assignments.ids[before]), -1)
+    is_free = ~np.isin(replaced, places) & ~pd.Series(replaced).duplicated().to_numpy()
+    places[places < 0] = np.where(is_free, replaced, -1)
+    return Inherited(replace(earlier.edges), places, is_whole=np.array_equal(old, images.ids))

@@ -1,0 +1,106 @@
+"""From edits in a report's category numbers to statements about images."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from itertools import count
+
+import numpy as np
+import pandas as pd
+
+from distcat.methods.assignments import mapped, most_common
+from distcat.methods.decisions import Categories, Statement, entry_of
+from distcat.storage.journal import Shown
+
+_NO_IDS = np.zeros(0, np.uint64)
+
+
+def merged_groups(merges: Iterable[list[int]]) -> dict[int, list[int]]:
+    """For each merged category, all that it is merged with, led by the one that keeps its number."""
+    groups: dict[int, list[int]] = {}
+    for merge in merges:
+        group = list(dict.fromkeys(member for number in merge for member in groups.get(number, [number])))
+        groups |= dict.fromkeys(group, group)
+    return groups
+
+
+def statements(
+    names: Mapping[int, str],
+    merges: list[list[int]],
+    moves: Mapping[int, int | str],
+    shown: Shown,
+    seen: int,
+    now: Categories,
+) -> list[Statement]:
+    """`moves` go by image id. The report showed `shown`, after `seen` entries of the journal."""
+    groups = merged_groups(merges)
+    leaders = {number: group[0] for number, group in groups.items()}
+    names = {leaders.get(number, number): name for number, name in names.items()}
+    arrivals: dict[int | str, list[int]] = {}
+    for image, to in moves.items():
+        arrivals.setdefault(leaders.get(to, to) if isinstance(to, int) else to, []).append(image)
+    view = _View(shown, leaders, seen, now)
+    numbers_by_name = {name: number for number, name in now.names.items()}
+    new_numbers = count(now.assignments.next_number)
+
+    found = []
+    for category in dict.fromkeys([*leaders.values(), *names, *arrivals]):
+        moved = np.array(arrivals.get(category, []), np.uint64)
+        if isinstance(category, str):
+            number = numbers_by_name[category] if category in numbers_by_name else next(new_numbers)
+            found.append(Statement("merged", _NO_IDS, moved, category, number))
+        elif category in names or category in groups:
+            found.append(view.changed(category, names.get(category), category in groups, moved))
+        else:
+            found.append(view.destination(category, moved))
+    return found
+
+
+class _View:
+    """A report's categories beside the present ones.
+
+    An image that came or was moved since counts with the shown category that most of its present one was in.
+    """
+
+    def __init__(self, shown: Shown, leaders: dict[int, int], seen: int, now: Categories) -> None:
+        self._now, self._seen = now, seen
+        labels, places = now.decided.labels, now.assignments.places(shown.ids)
+        is_as_shown = (places < 0) | (now.decided.moved_by[places] < seen)
+        places, numbers = places[is_as_shown], shown.numbers[is_as_shown].astype(np.int64)
+        merged = mapped(numbers, leaders, numbers)
+        pairs = pd.DataFrame({"label": labels[places], "shown": merged})[places >= 0]
+        shares = pairs.groupby("label")["shown"].value_counts(normalize=True)
+        self._shown_as: dict[int, int] = dict(shares.index[shares > 0.5].tolist())
+
+        others = np.setdiff1d(np.arange(len(labels)), places)
+        self._ids = np.concatenate([shown.ids[is_as_shown], now.assignments.ids[others]])
+        self._own_numbers = np.concatenate([numbers, np.full(len(others), -1)])
+        merged = np.concatenate([merged, mapped(labels[others], self._shown_as, -1)])
+        self._members = pd.Series(merged).groupby(merged).indices
+
+    def changed(self, category: int, name: str | None, is_merge: bool, moved: np.ndarray) -> Statement:
+        """A category that is named or merged. With no `name`, it has that of an own category that it takes in."""
+        own = self._now.decided.own
+        taken_in = [label for label, number in self._shown_as.items() if number == category and label in own]
+        if name is None:
+            name = next((own[label].name for label in taken_in if own[label].name), "")
+        is_merge = is_merge or any(own[label].role == "merged" for label in taken_in)
+        members = self._members.get(category, np.zeros(0, int))
+        leading = self._now.assignments.present(self._ids[members[self._own_numbers[members] == category]])
+        return Statement(
+            "merged" if is_merge else "named" if name else "released",
+            self._ids[members],
+            moved,
+            name,
+            most_common(self._now.numbers[leading]),
+            [label for label in taken_in if entry_of(label) < self._seen or own[label].name in (name, "")],
+        )
+
+    def destination(self, category: int, moved: np.ndarray) -> Statement:
+        """A category that only takes images in."""
+        now, members = self._now, self._ids[self._members.get(category, np.zeros(0, int))]
+        label = most_common(now.decided.labels[now.assignments.present(members)])
+        own = now.decided.own.get(label)
+        if own is None or not (own.name or own.role == "merged"):
+            return Statement("anchor", members, moved)
+        members = now.assignments.ids[now.decided.labels == label]
+        return replace(own, members=members, moved=moved, number=now.assignments.numbers[label], replaces=[label])

@@ -1,0 +1,180 @@
+"""What a job will take, from the costs of a sample of its files, and the refusal of one that cannot fit."""
+
+import math
+import os
+import shutil
+import time
+import warnings
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from rich.filesize import decimal as size
+
+from distcat.cluster import partitions, shuffle
+from distcat.cluster.extraction import stored_weights
+from distcat.cluster.job import Job
+from distcat.cluster.tasks import Task
+from distcat.errors import DistcatError
+from distcat.features.backbones import backbone_of, prepare
+from distcat.features.decoding import IMAGE_SUFFIXES
+from distcat.progress import clock
+from distcat.settings import Settings
+from distcat.sizing.sample import Costs, FileCosts, ImageCosts, learning_costs, measure
+from distcat.stages import match
+from distcat.stages.extract import feature_table, read_facts, unsettled
+from distcat.storage import rows
+from distcat.storage.folder import Folder
+from distcat.storage.images import file_keys
+from distcat.storage.tables import Damaged
+
+_TASKS, _TASK_FILES = 8, 48  # The sample: a task for each worker thread, up to this many, so that they compete.
+
+# From benchmarks.scale and benchmarks.large. An edge is an image and one of its candidates.
+_DRIVER_BYTES, _DRIVER_FILE_BYTES, _DRIVER_EDGE_BYTES = 560e6, 950, 34
+_DRIVER_BLOCK_BYTES, _DRIVER_BLOCK_IMAGES = 450e6, 65_536  # What it works on in blocks stops growing there.
+_DRIVER_EDGE_SECONDS = 3e-6
+_SHORT_TASK_BYTES = 120e6  # Tasks are short while the features fit the cache.
+_STORED_FILE_BYTES, _STORED_EDGE_BYTES = 600, 36
+_MOST_PICTURE_BYTES = 48_000  # A file's two thumbnails, at the very most.
+_MOST_FEATURE_BYTES = 400
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """Sizes are in bytes, and are what the job adds to the run."""
+
+    files: int
+    to_extract: int
+    threads: int
+    seconds: float
+    storage: int
+    passing_storage: int  # At most this much more is held for a while.
+    driver_memory: int
+    worker_memory: int
+
+    def __str__(self) -> str:
+        transient = f", and up to {size(self.passing_storage)} more for a while" if self.passing_storage else ""
+        return (
+            f"Files:   {self.files:,}, of which {self.to_extract:,} are still to extract\n"
+            f"Time:    about {clock(self.seconds)} on {self.threads:,} worker threads\n"
+            f"Storage: about {size(self.storage)}{transient}\n"
+            f"Memory:  about {size(self.driver_memory)} for the driver, and {size(self.worker_memory)} for each worker"
+        )
+
+
+def dry_run(job: Job, listing: pd.DataFrame, started: float) -> Estimate:
+    needs = _estimate(job, listing, prepare(job.settings.features), started)
+    _refuse_misfit(job.store.folder, needs)
+    return needs
+
+
+def check_fit(job: Job, listing: pd.DataFrame, model: bytes | None) -> None:
+    """Refuse a job that cannot fit. Only one whose upper bounds do not fit pays for a sample."""
+    settings, files = job.settings, len(listing)
+
+    def surely_fits(new: int) -> bool:
+        each = _MOST_PICTURE_BYTES + settings.features.max_features * _MOST_FEATURE_BYTES
+        has_room = new * each + _graph_bytes(settings, files, files) <= _free_space(job.store.folder)
+        return not new or (has_room and _driver_memory(settings, files, files) <= _memory_limit())
+
+    if not (surely_fits(files) or surely_fits(_to_extract(job, listing))):
+        stored = feature_table(job.store, settings, "model")
+        if model is None:
+            model = stored_weights(stored) if stored.has() else prepare(settings.features)
+        _refuse_misfit(job.store.folder, _estimate(job, listing, model, time.monotonic()))
+
+
+def _estimate(job: Job, listing: pd.DataFrame, model: bytes, started: float) -> Estimate:
+    settings, files, new = job.settings, len(listing), _to_extract(job, listing)
+    threads = sum(job.cluster.connect().nthreads().values())
+    file, costs, measuring_seconds, worker_bytes, descriptors = _sampled(job, listing, model, threads)
+    learn_seconds, learning = learning_costs(descriptors, settings)
+    images = files * file.images
+    edges, held = images * min(settings.shortlist.size, images), images * costs.local_bytes
+    compared = images if images <= partitions.EXACT_IMAGES else partitions.PROBES * partitions.PARTITION_IMAGES
+    each_image = costs.encode_seconds + compared * (costs.search_seconds + costs.dedupe_seconds)
+    spread = new * file.extract_seconds + images * each_image + edges * costs.match_seconds
+    sample = min(settings.codebook.max_sample, settings.codebook.share * images * costs.descriptors)
+    on_driver = sample * min(settings.codebook.words, sample) * learn_seconds + edges * _DRIVER_EDGE_SECONDS
+    pictures = new * (file.feature_bytes + file.thumbnail_bytes * 4 / 3)  # The report has them in Base64.
+    in_task = 2 * min(held, match.TASK_BYTES) if held > rows.CACHE_BYTES else min(2 * held, _SHORT_TASK_BYTES)
+    starting = time.monotonic() - started - measuring_seconds - learning  # A job lists and loads all this too.
+    return Estimate(
+        files=files,
+        to_extract=new,
+        threads=threads,
+        seconds=round(float(starting + spread / threads + on_driver), 1),
+        storage=int(pictures + _graph_bytes(settings, files, images) + (len(model) if new == files else 0)),
+        passing_storage=int(shuffle.COPY_LIMIT * held) if held > rows.CACHE_BYTES else 0,
+        driver_memory=_driver_memory(settings, files, images),
+        worker_memory=int(worker_bytes + min(held, rows.CACHE_BYTES) + in_task),
+    )
+
+
+def _refuse_misfit(folder: Folder, needs: Estimate) -> None:
+    if needs.storage > (free := _free_space(folder)):
+        raise DistcatError(
+            f"The run needs about {size(needs.storage)}, and the disk that holds {folder} has {size(int(free))} free. "
+            "Free some space, or give -o a larger disk or a bucket."
+        )
+    if needs.driver_memory > (limit := _memory_limit()):
+        raise DistcatError(
+            f"The driver needs about {size(needs.driver_memory)} of memory for {needs.files:,} files, and its machine "
+            f"allows {size(limit)}. Drive the job from a larger machine, or lower shortlist.size."
+        )
+
+
+def _sampled(job: Job, listing: pd.DataFrame, model: bytes, threads: int) -> Costs:
+    """Files that are named as images are sampled apart from the rest, so that a few among many are still met."""
+    named = listing["path"].str.lower().str.endswith(tuple(IMAGE_SUFFIXES))
+    tasks, wanted = [], min(threads, _TASKS)
+    for part in (part for part in (listing[named], listing[~named]) if len(part)):
+        drawn = part.sample(min(len(part), wanted * _TASK_FILES), random_state=0).sort_index().to_dict("records")
+        count = math.ceil(len(drawn) / _TASK_FILES)
+        for files in (drawn[start::count] for start in range(count)):
+            tasks.append((Task(partial(measure, files, job.settings, model), len(files)), len(part) / count))
+    job.progress.count(sum(task.size for task, _ in tasks), "files")
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Sending large graph")  # The model, since a dry run stores nothing.
+        found = job.cluster.run("sample", (task for task, _ in tasks))
+    of_files, of_images, measuring, memory, descriptors = zip(*found, strict=True)
+    stands_for = np.array([files for _, files in tasks])
+    file = FileCosts(*np.average(of_files, 0, stands_for))
+    image = ImageCosts(*np.average(of_images, 0, stands_for * [costs.images for costs in of_files] + 1e-9))
+    return Costs(file, image, sum(measuring) / min(threads, len(tasks)), max(memory), np.concatenate(descriptors))
+
+
+def _to_extract(job: Job, listing: pd.DataFrame) -> int:
+    """A renamed file counts, since only reading it shows that it is known."""
+    try:
+        return int(unsettled(file_keys(listing), read_facts(feature_table(job.store, job.settings))).sum())
+    except Damaged:
+        return len(listing)
+
+
+def _graph_bytes(settings: Settings, files: int, images: float) -> float:
+    words, edges = 2 * settings.features.max_features, _STORED_EDGE_BYTES * min(settings.shortlist.size, images)
+    indexed = words + 2 * backbone_of(settings.features).vector_width if images > partitions.EXACT_IMAGES else 0
+    return files * _STORED_FILE_BYTES + images * (words + indexed + edges)
+
+
+def _driver_memory(settings: Settings, files: int, images: float) -> int:
+    edges = images * min(settings.shortlist.size, images)
+    blocks = _DRIVER_BLOCK_BYTES * min(images / _DRIVER_BLOCK_IMAGES, 1)
+    return int(_DRIVER_BYTES + blocks + files * _DRIVER_FILE_BYTES + edges * _DRIVER_EDGE_BYTES)
+
+
+def _free_space(folder: Folder) -> float:
+    if not folder.is_local:
+        return math.inf
+    usage = shutil.disk_usage(next(path for path in Path(folder.url, "store").parents if os.path.exists(path)))  # noqa: PTH110 (Path's raises without permission)
+    return usage.free if usage.total else math.inf  # Some mounts, such as those of buckets, tell no size.
+
+
+def _memory_limit() -> int:
+    from distributed.system import memory_limit
+
+    return memory_limit()

@@ -1,0 +1,172 @@
+"""Assign: a category for every image, from a new cut or from the earlier categories, and with the run's decisions."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+import pandas as pd
+from threadpoolctl import threadpool_limits
+
+from distcat.cluster.job import Job
+from distcat.methods.assignments import Assignments, find, most_common
+from distcat.methods.confidence import confidence, outlier_scores
+from distcat.methods.decisions import Entry, decide, entry_of
+from distcat.methods.graph import similarity_matrix
+from distcat.methods.placement import place
+from distcat.storage.edges import Edges
+from distcat.storage.rows import without_cache
+from distcat.storage.space import Encoding
+from distcat.storage.tables import Table
+
+_LEVELS = ("coarser", "normal", "finer")
+
+
+@dataclass(frozen=True)
+class _Archive:
+    job: Job
+    encoding: Encoding
+    edges: Edges
+    journal: list[Entry]
+    nodes: np.ndarray  # Where the images that have edges are among the kept ones.
+    before: np.ndarray  # Where each kept image was in the earlier assignments, or -1.
+
+
+def assign(
+    job: Job,
+    files: pd.DataFrame,
+    encoding: Encoding,
+    edges: Edges,
+    cut: Table | None,
+    earlier: Assignments | None,
+    journal: list[Entry],
+) -> Assignments:
+    """Without a `cut`, the earlier categories stand, and only the new images are placed."""
+    usable = files.loc[files["status"] == "ok", ["image", "keeper"]].drop_duplicates("image")
+    contents, keepers = usable["image"].to_numpy(), usable["keeper"].to_numpy()
+    ids = np.unique(keepers)
+    before = earlier.places_of_groups(contents, keepers) if earlier else np.full(len(ids), -1)
+    copies, copy_of = _copies(contents, keepers, earlier, before)
+    unplaced = replace(Assignments.plain(ids, np.full(len(ids), -1)), copies=copies, copy_of=copy_of)
+    archive = _Archive(job, encoding, edges, journal, find(ids, edges.images.ids), before)
+    if cut:
+        return _with_followers(archive, _from_cut(archive, unplaced, cut), earlier)
+    assert earlier
+    return _grown(archive, unplaced, earlier)
+
+
+def _copies(
+    contents: np.ndarray, keepers: np.ndarray, earlier: Assignments | None, before: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """An image that leaves stays a copy of its group, so that what was decided of it holds for the others."""
+    copies, copy_of = contents[contents != keepers], keepers[contents != keepers]
+    if earlier:
+        gone = np.setdiff1d(np.concatenate([earlier.ids, earlier.copies]), contents)
+        kept_now = np.zeros(len(earlier.ids), np.uint64)
+        kept_now[before[before >= 0]] = np.unique(keepers)[before >= 0]
+        heirs = kept_now[earlier.places(gone)]
+        copies, copy_of = np.append(copies, gone[heirs > 0]), np.append(copy_of, heirs[heirs > 0])
+    return np.sort(copies), copy_of[np.argsort(copies)]
+
+
+def _from_cut(archive: _Archive, unplaced: Assignments, cut: Table) -> Assignments:
+    """Images without features make a last category of their own or, where k was given, join the largest."""
+    found, count, nodes = cut.summary(), len(unplaced.ids), archive.nodes
+    is_k_given = isinstance(archive.job.settings.cut.k, int)
+    blank = 0 if is_k_given else int(found["labels"].max(initial=-1)) + 1
+    labels, sure, stray = np.full(count, blank), np.zeros(count, np.float32), np.ones(count, np.float32)
+    labels[nodes], sure[nodes], stray[nodes] = found["labels"], found["confidence"], found["outlier_score"]
+    return replace(
+        unplaced,
+        labels=labels,
+        confidence=sure,
+        outlier_score=stray,
+        cut=cut.name,
+        levels={level: int(found[level]) for level in _LEVELS if level in found},
+        blank=blank if is_k_given or count > len(nodes) else -1,
+    )
+
+
+def _with_followers(archive: _Archive, found: Assignments, earlier: Assignments | None) -> Assignments:
+    """Where a person's categories have taken most of one of the cut's, its others may join them by their edges."""
+    decided = decide(found, archive.journal)
+    is_own, size = entry_of(decided.labels) >= 0, found.labels.max() + 1
+    was_seen = (archive.before >= 0) & (earlier.follows[archive.before] < 0) if earlier else ~is_own
+    is_taken = np.bincount(found.labels[is_own], minlength=size) > np.bincount(
+        found.labels[~is_own & was_seen], minlength=size
+    )
+    is_open = is_taken[found.labels] & ~is_own & (decided.moved_by < 0)
+    if not is_open[archive.nodes].any():
+        return found
+    with archive.job.stage("assign"), threadpool_limits(1), without_cache():
+        images, guides = _placed(archive, np.where(is_open, -1, decided.labels))
+    joins = (guides >= 0) & is_own[guides]
+    found.follows[images[joins]], found.guides[images[joins]] = decided.labels[guides[joins]], found.ids[guides[joins]]
+    return found
+
+
+def _grown(archive: _Archive, unplaced: Assignments, earlier: Assignments) -> Assignments:
+    before, nodes = archive.before, archive.nodes
+    grown = replace(
+        earlier,
+        ids=unplaced.ids,
+        copies=unplaced.copies,
+        copy_of=unplaced.copy_of,
+        labels=np.where(before >= 0, earlier.labels[before], -1),
+        follows=np.where(before >= 0, earlier.follows[before], -1),
+        guides=earlier.guides[before],
+        confidence=np.where(before >= 0, earlier.confidence[before], np.float32(0)),
+        outlier_score=np.where(before >= 0, earlier.outlier_score[before], np.float32(1)),
+    )
+    decided = np.where(before >= 0, decide(grown, archive.journal).labels, -1)
+    has_changed = (before[nodes] < 0).any() or len(np.setdiff1d(np.arange(len(earlier.ids)), before))
+    if has_changed and len(nodes):
+        with archive.job.stage("assign"), threadpool_limits(1), without_cache():
+            grown = _joined(grown, decided, *_placed(archive, decided))
+            _judge(archive, grown)
+    if has_changed:
+        grown = replace(grown, levels={})  # They were those of another archive.
+    if len(blanks := np.flatnonzero(grown.labels < 0)):
+        fellows = np.flatnonzero((grown.labels == grown.blank) & (decided >= 0))
+        guides = fellows[decided[fellows] == most_common(decided[fellows])]
+        grown = _joined(grown, decided, blanks, np.full(len(blanks), guides[0] if len(guides) else -1))
+        grown = replace(grown, blank=int(grown.labels[blanks[0]]))
+    return grown
+
+
+def _placed(archive: _Archive, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The images that have edges and no label, and for each the nearest member of the category that it joins.
+
+    Those that start the n-th new category have -n in place of a member.
+    """
+    nodes, edges, settings = archive.nodes, archive.edges, archive.job.settings
+    start, is_old = np.full(len(nodes), -1), labels[nodes] >= 0
+    _, first, start[is_old] = np.unique(labels[nodes][is_old], return_index=True, return_inverse=True)
+    new = np.flatnonzero(~is_old)
+    vectors = archive.encoding.space.centred(edges.images).read(edges.images[new])
+    placed = place(edges.matches, start, vectors, settings.cut, settings.seed)[new]
+
+    candidates = edges.matches.neighbours[new]
+    is_fellow = (candidates >= 0) & (start[candidates] == placed[:, None])
+    any_member = np.append(np.flatnonzero(is_old)[first], 0)[placed.clip(max=len(first))]
+    guides = np.where(is_fellow.any(axis=1), candidates[np.arange(len(new)), is_fellow.argmax(axis=1)], any_member)
+    return nodes[new], np.where(placed < len(first), nodes[guides], len(first) - 1 - placed)
+
+
+def _joined(grown: Assignments, decided: np.ndarray, images: np.ndarray, guides: np.ndarray) -> Assignments:
+    """With the images in their guides' categories, or in new ones."""
+    started = guides[guides < 0]
+    grown.labels[images[guides < 0]] = grown.next_number - 1 - started
+    images, guides = images[guides >= 0], guides[guides >= 0]
+    is_own = entry_of(decided[guides]) >= 0
+    grown.labels[images] = np.where(is_own, grown.labels[guides], decided[guides])
+    grown.follows[images], grown.guides[images] = np.where(is_own, decided[guides], -1), grown.ids[guides]
+    return replace(grown, next_number=grown.next_number - int(started.min(initial=0)))
+
+
+def _judge(archive: _Archive, grown: Assignments) -> None:
+    """Fill in each image's confidence and outlier score."""
+    edges, nodes = archive.edges, archive.nodes
+    matrix = similarity_matrix(edges.matches, archive.job.settings.cut)
+    vectors = partial(archive.encoding.space.centred(edges.images).read, edges.images)
+    grown.confidence[nodes] = confidence(matrix, vectors, np.unique(grown.labels[nodes], return_inverse=True)[1])
+    grown.outlier_score[nodes] = outlier_scores(edges.matches)

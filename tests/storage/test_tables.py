@@ -1,0 +1,76 @@
+import ast
+import gc
+import inspect
+import time
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from distcat.storage.chunks import SHARD_ROWS
+from distcat.storage.folder import Folder
+from distcat.storage.rows import take
+from distcat.storage.tables import Damaged, Store, overlapped, seal, unseal
+
+VALUES = (
+    np.arange(3 * SHARD_ROWS * 2, dtype=np.int32).reshape(-1, 2) * (np.arange(3 * SHARD_ROWS) >= SHARD_ROWS)[:, None]
+)
+
+
+@pytest.fixture(scope="module")
+def table(tmp_path_factory):
+    folder = Folder(str(tmp_path_factory.mktemp("a [1] *")))
+    table = Store(folder).table("stage-key").with_arrays({"values": VALUES[0]})
+    for shard, chunk in enumerate(np.split(VALUES, 3)):
+        table.write_shard("values", shard, chunk)
+    return table
+
+
+@given(rows=st.lists(st.integers(0, len(VALUES) - 1)))
+def test_rows_come_back_in_the_order_asked_zeros_included(table, rows):
+    assert (take({"values": table}, np.array(rows, int))["values"] == VALUES[rows]).all()
+
+
+def test_a_chunk_that_was_never_written_is_not_read_as_zeros(table):
+    with pytest.raises(Damaged) as raised:
+        table.read_shard("values", 3)
+    assert raised.value.chunk == 3
+
+
+@given(st.binary(max_size=50), st.integers(0, 10_000))
+def test_a_seal_shows_any_flipped_bit_and_any_cut(data, place):
+    sealed = bytearray(seal(data))
+    assert unseal(bytes(sealed)) == data
+    assert unseal(bytes(sealed[: place % len(sealed)])) is None
+    assert unseal(bytes(len(sealed))) is None
+    sealed[place // 8 % len(sealed)] ^= 1 << place % 8
+    assert unseal(bytes(sealed)) is None
+
+
+def test_clearing_tables_does_not_read_the_runs_name_as_a_pattern(tmp_path):
+    ours, other = (Store(Folder(str(tmp_path / name))) for name in ("run[1]", "run1"))
+    for store in ours, other:
+        store.table("stage-key").finish(0, {})
+    ours.keep_only([])
+    assert (ours.table("stage-key").has(), other.table("stage-key").has()) == (False, True)
+
+
+def test_threads_that_switch_during_garbage_collection_still_load_their_chunks(table):
+    table.finish(0, {f"array{number}": VALUES[number] for number in range(20)})
+
+    def load(depth):
+        return load(depth - 1) if depth else table.summary(0)["array19"].tolist()
+
+    def switch(*_):
+        if inspect.currentframe().f_back.f_code is ast.parse.__code__:
+            time.sleep(1e-4)
+
+    thresholds = gc.get_threshold()
+    gc.set_threshold(1, 10**6, 10**6)
+    gc.callbacks.append(switch)
+    try:
+        assert overlapped(load, range(16)) == [VALUES[19].tolist()] * 16
+    finally:
+        gc.callbacks.remove(switch)
+        gc.set_threshold(*thresholds)
