@@ -11,6 +11,11 @@ from pathlib import Path
 import pandas as pd
 import psutil
 
+from distcat.results.result import Result, load_result
+from distcat.storage.folder import Folder
+from distcat.storage.snapshot import require_snapshot
+from distcat.storage.tables import Store
+
 DISTCAT = str(Path(sys.executable).with_name("distcat"))
 
 
@@ -73,6 +78,11 @@ def is_right(categories: pd.Series, labels: pd.Series) -> pd.Series:
     rows, columns = linear_sum_assignment(counts, maximize=True)
     matched = dict(zip(counts.index[rows], counts.columns[columns], strict=True))
     return categories.map(matched) == labels
+
+
+def result_of(run: Path) -> Result:
+    folder = Folder(str(run))
+    return load_result(Store(folder), require_snapshot(folder))
 
 
 def stage_seconds(run: Path) -> dict[str, float]:

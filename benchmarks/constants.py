@@ -20,7 +20,7 @@ from sklearn.metrics import roc_auc_score
 from threadpoolctl import threadpool_limits
 
 from benchmarks.accuracy import run_folder, sort
-from benchmarks.commands import is_right
+from benchmarks.commands import is_right, result_of
 from benchmarks.data import SETS, draw
 from distcat.methods import fitted
 from distcat.methods.confidence import confidence
@@ -28,12 +28,7 @@ from distcat.methods.graph import Matches, similarity_matrix
 from distcat.methods.groups import Blocks
 from distcat.methods.hierarchy import build_hierarchy, levels, split
 from distcat.methods.metrics import agreement
-from distcat.results.result import load_result
 from distcat.settings import CutSettings
-from distcat.stages.encode import centred_space
-from distcat.storage.folder import Folder
-from distcat.storage.snapshot import require_snapshot
-from distcat.storage.tables import Store
 
 
 @dataclass(frozen=True)
@@ -44,11 +39,10 @@ class Archive:
 
 
 def load(folder: Path) -> Archive:
-    run = Folder(str(folder / "run"))
-    result = load_result(Store(run), require_snapshot(run))
-    nodes, labels = result.graph.nodes, pd.read_csv(folder / "labels.csv", index_col="path")["label"]
-    vectors = list(centred_space(nodes, result.settings).read(nodes.rows))
-    return Archive(result.graph.matches, vectors, pd.factorize(labels[result.files["path"][result.file_of_node]])[0])
+    result, labels = result_of(folder / "run"), pd.read_csv(folder / "labels.csv", index_col="path")["label"]
+    images = result.edges.images
+    vectors = list(result.encoding.space.centred(images).read(images))
+    return Archive(result.edges.matches, vectors, pd.factorize(labels[result.files["path"][result.kept_files]])[0])
 
 
 def score(archive: Archive, seed: int) -> float:

@@ -10,33 +10,29 @@ import numpy as np
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
-from benchmarks.commands import against_estimate, evaluated, stage_seconds
+from benchmarks.commands import against_estimate, evaluated, result_of, stage_seconds
 from benchmarks.others import time_others
 from benchmarks.scale import recall
 from benchmarks.views import write_views
 from distcat import categorize, open_run
+from distcat.cluster import partitions
 from distcat.methods.graph import similarity_matrix
 from distcat.methods.hierarchy import build_hierarchy, split
 from distcat.methods.metrics import agreement
-from distcat.results.result import load_result
-from distcat.stages import cells
-from distcat.stages.encode import centred_space
-from distcat.storage.folder import Folder
-from distcat.storage.snapshot import require_snapshot
-from distcat.storage.tables import Store
 
 
 def accuracy_over_seeds(run: Path, labels: Path, seeds: int = 8) -> str:
     """Of the run's graph, cut anew for each seed. One cut varies more than two searches differ."""
-    result = load_result(Store(Folder(str(run))), require_snapshot(Folder(str(run))))
-    nodes, graph = result.graph.nodes, similarity_matrix(result.graph.matches, result.settings.cut)
-    space = centred_space(nodes, result.settings)
-    files = result.files[result.files["node"] >= 0].merge(pd.read_csv(labels), on="path")
+    result = result_of(run)
+    images, graph = result.edges.images, similarity_matrix(result.edges.matches, result.settings.cut)
+    space = result.encoding.space.centred(images)
+    files = result.files[result.files["keeper"].isin(images.ids)].merge(pd.read_csv(labels), on="path")
     classes, names = pd.factorize(files["label"])
     with threadpool_limits(1):
-        trees = (build_hierarchy(graph, space.read(nodes.rows), seed) for seed in range(seeds))
+        trees = (build_hierarchy(graph, space.read(images), seed) for seed in range(seeds))
         cuts = [split(tree, graph, len(names), seed) for seed, tree in enumerate(trees)]
-    found = [agreement(classes, cut[files["node"]])["accuracy"] for cut in cuts]
+    places = np.searchsorted(images.ids, files["keeper"])
+    found = [agreement(classes, cut[places])["accuracy"] for cut in cuts]
     return f"{np.mean(found):.3f} ({min(found):.3f} to {max(found):.3f})"
 
 
@@ -44,9 +40,9 @@ def against_exact_search(run: Path, labels: Path) -> None:
     approximate = accuracy_over_seeds(run, labels)
     print(f"recall of the 10 nearest: {recall(run):.3f}", flush=True)
     for output in run.glob("store/outputs/*"):
-        if output.name.partition("-")[0] in ("shortlist", "index", "match", "graph", "tree", "cut"):
+        if output.name.partition("-")[0] in ("shortlist", "index", "edges", "tree", "cut", "result"):
             shutil.rmtree(output)
-    with patch.object(cells, "EXACT_IMAGES", 10**9):
+    with patch.object(partitions, "EXACT_IMAGES", 10**9):
         categorize(output=run)
     print(f"accuracy {approximate}, and {accuracy_over_seeds(run, labels)} with exact search")
 

@@ -9,24 +9,22 @@ import shutil
 import statistics
 import tempfile
 import time
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from distcat.stages.graph import fresh_graph
 from playwright.sync_api import Page, sync_playwright
 
 import distcat
-from distcat.cluster.job import Selection
+from benchmarks.commands import result_of
 from distcat.demo import build_archive
 from distcat.methods.graph import Matches
-from distcat.results.publish import publish
-from distcat.results.result import Result, load_result
-from distcat.stages.match import LOCAL_FEATURES
-from distcat.storage.folder import Folder
+from distcat.results.publish import write_files
+from distcat.results.result import Result
+from distcat.storage.chunks import SHARD_ROWS
+from distcat.storage.edges import as_arrays
+from distcat.storage.images import LOCAL_FEATURES
 from distcat.storage.rows import take, take_packed
 from distcat.storage.snapshot import require_snapshot
-from distcat.storage.tables import SHARD_ROWS, Store
 
 # True once every picture in the window has been decoded.
 DRAWN = """(selector) => {
@@ -38,41 +36,40 @@ DRAWN = """(selector) => {
 
 def enlarged(run: Path, count: int, categories: int) -> Result:
     """A result of `count` images, written over the features of a small local run."""
-    folder = Folder(str(run))
-    small, rng = load_result(Store(folder), require_snapshot(folder)), np.random.default_rng(0)
-    shard = small.files[small.files["node"] >= 0].sample(SHARD_ROWS, replace=True, random_state=0)
-    chunks = take(small.graph.nodes.columns(*LOCAL_FEATURES), shard["row"].to_numpy())
+    small, rng = result_of(run), np.random.default_rng(0)
+    shard = small.usable.sample(SHARD_ROWS, replace=True, random_state=0)
+    chunks = take(small.edges.images.columns(*LOCAL_FEATURES), shard["row"].to_numpy())
     thumbnails = take_packed(small.features, "thumbnails", shard["row"].to_numpy())
-    large = replace(small, store=Store(folder), shards=-(-count // SHARD_ROWS))
+    large = result_of(run)
     root = run / large.features.path
     for name in *chunks, "thumbnails":
         shutil.rmtree(root / name)
     for name, chunk in chunks.items():
-        large.features.write_chunk(name, 0, chunk)
+        large.features.write_shard(name, 0, chunk)
     large.features.save_pack("thumbnails", 0, [thumbnails[row] for row in shard["row"]])
     for first in root / "thumbnails/0", *(next(root.glob(f"{name}/c.0*")) for name in chunks):
-        for number in range(1, large.shards):
+        for number in range(1, -(-count // SHARD_ROWS)):
             first.with_name(first.name.replace("0", str(number), 1)).symlink_to(first)
 
     rows = np.arange(count)
+    ids, numbers = rows.astype(np.uint64) + 1, rng.permutation(rows) ** 2 * categories // count**2
     files = shard.iloc[rows % SHARD_ROWS].reset_index(drop=True)
     files = files.assign(
         path=[f"/archive/{row // 1000:04}/IMG_{row:07}.jpg" for row in rows],
-        hash=[rng.bytes(16).hex() for _ in rows],
+        image=ids,
+        keeper=ids,
         row=rows,
-        node=rows,
         duplicate_of="",
-        category=rng.permutation(rows) ** 2 * categories // count**2,
+        found=numbers,
+        category=numbers,
         confidence=rng.random(count),
         outlier_score=rng.random(count),
     )
     shape = count, small.settings.shortlist.size
     neighbours = ((rows[:, None] + rng.integers(1, count, shape)) % count).astype(np.int32)
     matches = Matches(neighbours, np.sort(rng.random(shape, np.float32)), rng.random(shape, np.float32))
-    nodes = Selection(large.features, rows, rows.astype(np.uint64), files["count"].to_numpy(np.int32))
-    graph = fresh_graph(large.settings, nodes)
-    graph.store(matches)
-    vars(large).update(files=files, graph=graph)
+    large.table("edges").finish(0, as_arrays(matches))
+    vars(large).update(files=files)
     return large
 
 
@@ -97,7 +94,7 @@ def main() -> None:
         print(f"{asked.images:,} images in {asked.categories:,} categories")
         for what in "publish", "publish again":
             started = time.process_time()
-            publish(result, print)
+            write_files(result, require_snapshot(result.store.folder))
             print(f"{what:<34}{time.process_time() - started:6.2f} s of CPU")
 
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))

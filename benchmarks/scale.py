@@ -8,7 +8,6 @@ import tempfile
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
-from dataclasses import asdict
 from functools import cache, partial
 from importlib import import_module
 from multiprocessing import get_context
@@ -17,13 +16,12 @@ from typing import Any
 
 import numpy as np
 import psutil
-from distcat.stages.copies import outlines_of
-from distcat.stages.shard import Fact
 from PIL import Image
 
-from benchmarks.commands import evaluated
+from benchmarks.commands import evaluated, result_of
 from benchmarks.others import FOLDERS, file_name, time_others
 from benchmarks.views import write_views
+from distcat.cluster.extraction import Fact, as_marker
 from distcat.cluster.job import Job
 from distcat.cluster.tasks import Cluster, Task
 from distcat.methods.descriptors import unit_vectors
@@ -31,17 +29,16 @@ from distcat.methods.neighbours import nearest
 from distcat.pipeline import drive
 from distcat.progress import Progress
 from distcat.request import request_run
-from distcat.results.result import load_result
 from distcat.settings import Settings
-from distcat.stages.encode import stored_space
-from distcat.stages.extract import open_features, store_model
-from distcat.stages.match import LOCAL_FEATURES
-from distcat.stages.scan import list_files, record_files
+from distcat.stages.dedupe import outlines_of
+from distcat.stages.extract import feature_table, store_model
+from distcat.stages.scan import scan
+from distcat.storage.chunks import SHARD_ROWS
 from distcat.storage.folder import Folder
-from distcat.storage.manifest import shard_count
-from distcat.storage.rows import by_shard, take
-from distcat.storage.snapshot import mark, require_snapshot
-from distcat.storage.tables import SHARD_ROWS, Output, Store
+from distcat.storage.images import LOCAL_FEATURES, file_keys, reserve_shards, with_features
+from distcat.storage.rows import by_shard
+from distcat.storage.snapshot import mark
+from distcat.storage.tables import Store, Table
 
 FAMILY = 5  # Categories come in families that share half of what they are.
 FACTORS = 8  # Directions in which a category's members vary.
@@ -69,8 +66,10 @@ def noise_picture(rng: np.random.Generator) -> bytes:
     return picture.getvalue()
 
 
-def write_shard(features: Output, shard: int, rows: np.ndarray, labels: np.ndarray) -> None:
-    rng, chunks = np.random.default_rng(shard), {name: features.blank_chunk(name) for name in features.zarr_arrays}
+def write_shard(
+    features: Table, outlines: Table, shard: int, rows: np.ndarray, keys: np.ndarray, labels: np.ndarray
+) -> None:
+    rng, chunks = np.random.default_rng(shard), {name: features.blank_shard(name) for name in features.zarr_arrays}
     count, patches, width = len(rows), *chunks["descriptors"].shape[1:]
     bases = np.stack([prototype(label, (1 + FACTORS, chunks["vectors"].shape[1])) for label in labels.tolist()])
     vectors = bases[:, 0] + np.einsum("nf,nfd->nd", rng.normal(0, 0.7 / FACTORS**0.5, (count, FACTORS)), bases[:, 1:])
@@ -82,32 +81,24 @@ def write_shard(features: Output, shard: int, rows: np.ndarray, labels: np.ndarr
     chunks["counts"][:count] = patches
     chunks["signatures"][:count] = rng.integers(-127, 128, chunks["signatures"][:count].shape)
     for name, chunk in chunks.items():
-        features.write_chunk(name, shard, chunk)
-    outlines = outlines_of(features)
-    outlines.write_chunk("outlines", shard, rng.integers(-127, 128, chunks["signatures"].shape, np.int8))
+        features.write_shard(name, shard, chunk)
+    outlines.write_shard("outlines", shard, rng.integers(-127, 128, chunks["signatures"].shape, np.int8))
     outlines.finish(shard, {})
     picture = noise_picture(rng)
     for name in features.packs:
         features.save_pack(name, shard, [picture] * SHARD_ROWS)
+    usable = partial(Fact, status="ok", has_image=True, width=400, height=300, count=patches, signed=True)
     hashes = (hashlib.sha256(b"%d" % row).hexdigest()[:32] for row in rows)
-    facts = [
-        asdict(Fact(row, "ok", "", False, own, 400, 300, patches, True)) for row, own in zip(rows, hashes, strict=True)
-    ]
-    features.finish(shard, {name: np.array([fact[name] for fact in facts]) for name in facts[0]})
+    facts = [usable(row, key, hash=own) for row, key, own in zip(rows, keys, hashes, strict=True)]
+    features.finish(shard, as_marker(facts))
 
 
 def recall(run: Path, queries: int = 1000) -> float:
     """The share of the 10 truly nearest that the shortlists hold."""
-    result = load_result(Store(Folder(str(run))), require_snapshot(Folder(str(run))))
-    nodes, numbers = result.graph.nodes, np.arange(len(result.graph.nodes))
-    space = stored_space(nodes, result.settings)
-    blocks = (
-        block
-        for part in np.array_split(numbers[np.argsort(nodes.rows)], max(1, len(nodes) // 50_000))
-        for block in space.blocks(take(space.columns, nodes.rows[np.sort(part)]), np.sort(part))
-    )
-    exact, _ = nearest(space.vectors(take(space.columns, nodes.rows[:queries])), numbers[:queries], blocks, 10)
-    return float((exact[:, :, None] == result.graph.matches.neighbours[:queries, None]).any(axis=2).mean())
+    result = result_of(run)
+    images, space = result.edges.images, result.encoding.space
+    exact, _ = nearest(space.of(images[:queries]), np.arange(queries), space.read(images), 10)
+    return float((exact[:, :, None] == result.edges.matches.neighbours[:queries, None]).any(axis=2).mean())
 
 
 def peak_gb() -> float:
@@ -152,15 +143,13 @@ def plant(run: Path, images: Path, labels: Path) -> int:
     with Cluster(progress) as cluster, progress.stage("plant"):
         job = Job(Store(folder), settings, cluster, progress)
         mark(folder)
-        manifest = record_files(job, list_files(job, [str(images)]))
-        rows, classes = manifest["row"].to_numpy(), planted(len(manifest), len(manifest) // 1000)
-        manifest.assign(label=classes)[["path", "label"]].to_csv(labels, index=False)
-        store_model(job.store, settings.features)
-        features = open_features(job.store, settings.features, shard_count(manifest))
-        progress.count(features.shards, "shards")
-        cluster.run(
-            "plant", (Task(partial(write_shard, features, n, rows[at], classes[at])) for n, at in by_shard(rows))
-        )
+        listing = scan(job, [str(images)], None)
+        rows, keys, classes = np.arange(len(listing)), file_keys(listing), planted(len(listing), len(listing) // 1000)
+        listing.assign(label=classes)[["path", "label"]].to_csv(labels, index=False)
+        features = with_features(feature_table(job.store, settings), store_model(job.store, settings))
+        progress.count(len(reserve_shards(features, -(-len(rows) // SHARD_ROWS))), "shards")
+        write = partial(write_shard, features, outlines_of(job, features))
+        cluster.run("plant", (Task(partial(write, n, rows[at], keys[at], classes[at])) for n, at in by_shard(rows)))
     return classes.max() + 1
 
 

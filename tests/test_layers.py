@@ -1,11 +1,16 @@
 import ast
 import re
+import sys
+import textwrap
+import types
 from pathlib import Path
 
+import numpy as np
 import pytest
+from PIL import Image
 
 import distcat
-from distcat.features.backbones import BACKBONES
+from distcat.features.backbones import BACKBONES, Backbone, Entry, Features
 
 ROOT = Path(distcat.__file__).parent
 BASE = {"errors", "memory", "progress", "settings"}
@@ -57,3 +62,12 @@ def test_only_features_asks_which_backbone_a_run_has():
     asking = re.compile(rf"features\.kind\b(?!\")|\.kind [=!]= \"({'|'.join(BACKBONES)})")
     files = [file for file in ROOT.rglob("*.py") if file.parent.name != "features"]
     assert [file.name for file in files if asking.search(file.read_text())] == []
+
+
+def test_the_backbone_of_the_architecture_page_sorts_an_archive(sort, archive, tmp_path, monkeypatch):
+    example = re.search(r"```python\n(.*?)```", (ROOT.parent / "docs/architecture.md").read_text(), re.S)[1]
+    module = types.SimpleNamespace(Backbone=Backbone, Features=Features, Image=Image, np=np)
+    exec(textwrap.dedent(example), vars(module))
+    monkeypatch.setitem(sys.modules, "distcat.features.colours", module)
+    monkeypatch.setitem(BACKBONES, "keypoints", Entry("colours:Colours", 1, ()))
+    assert sort(archive, tmp_path / "run", settings={"match.inliers": 4}).evaluate()["accuracy"] > 0.6

@@ -126,7 +126,7 @@ def test_urls_that_differ_in_a_key_are_numbered_in_the_order_given(sort, keyed, 
         run.export(tmp_path / "out")
 
 
-def test_a_run_and_exports_of_the_last_release_go_on_as_they_were(photos, client, tmp_path):
+def test_a_run_and_exports_of_the_last_release_go_on_as_they_were(photos, client, tmp_path, extracted):
     more = [file.read_bytes() for file in sorted(write_archive(tmp_path / "more", ["coins"], 4, seed=3).glob("*/*"))]
     pack(litter(photos) / "shard.tar", {"0.jpg": more[0], "0.cls": b"1"})
     zipped = pack(photos / "a.zip", {"xx.jpg": more[1], "__MACOSX/._xx.jpg": b"1"}, zipfile.ZIP_STORED)
@@ -136,11 +136,7 @@ def test_a_run_and_exports_of_the_last_release_go_on_as_they_were(photos, client
     released("run", photos, listed, "-o", tmp_path / "old", "-k", 3, "--workers", 1, *QUICK_ARGUMENTS)
     released("export", tmp_path / "old", "--folders", out := tmp_path / "out", "--copy")
     run = distcat.open_run(shutil.move(tmp_path / "old", folder := tmp_path / "run"))
-    table, copies, features = (
-        run.table(),
-        snapshot(out, "*/*"),
-        snapshot(folder, "store/outputs/features-*/descriptors/c*"),
-    )
+    table, copies = run.table(), snapshot(out, "*/*")
 
     run.export(out, copy=True)
     assert snapshot(out, "*/*") == copies
@@ -150,7 +146,7 @@ def test_a_run_and_exports_of_the_last_release_go_on_as_they_were(photos, client
     assert run.table()["path"].equals(table["path"])
     assert (run.table()["status"] == "ok").equals(table["status"] == "ok")
     assert run.table()["status"][table["path"].str.contains("__MACOSX")].tolist() == ["failed"]  # as outside a zip
-    assert features.items() <= snapshot(folder).items()
+    assert not extracted
     assert sorted(file.name for file in out.glob("*/*")) == sorted(file.name for file in copies)
 
     run.add(litter(write_archive(tmp_path / "new", ["coins"], 1, seed=4)), client=client).export(out, copy=True)

@@ -78,11 +78,12 @@ class _View:
         self._members = pd.Series(merged).groupby(merged).indices
 
     def changed(self, category: int, name: str | None, is_merge: bool, moved: np.ndarray) -> Statement:
-        """A category that is named or merged. With no `name`, it has that of an own category that it takes in."""
+        """A category that is named or merged. With no `name`, it has one that was given since the report."""
         own = self._now.decided.own
         taken_in = [label for label, number in self._shown_as.items() if number == category and label in own]
+        unseen = [label for label in taken_in if entry_of(label) >= self._seen]
         if name is None:
-            name = next((own[label].name for label in taken_in if own[label].name), "")
+            name = next((own[label].name for label in unseen if own[label].name), "")
         is_merge = is_merge or any(own[label].role == "merged" for label in taken_in)
         members = self._members.get(category, np.zeros(0, int))
         leading = self._now.assignments.present(self._ids[members[self._own_numbers[members] == category]])
@@ -92,7 +93,7 @@ class _View:
             moved,
             name,
             most_common(self._now.numbers[leading]),
-            [label for label in taken_in if entry_of(label) < self._seen or own[label].name in (name, "")],
+            [label for label in taken_in if label not in unseen or own[label].name in (name, "")],
         )
 
     def destination(self, category: int, moved: np.ndarray) -> Statement:

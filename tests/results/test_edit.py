@@ -1,5 +1,6 @@
 import json
 import shutil
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
@@ -58,6 +59,7 @@ def test_a_name_can_be_changed_back_and_forth(run):
 
 def test_edits_outlast_resuming_adding_renamed_files_and_new_cuts(sort, client, photos, tmp_path, capsys):
     shutil.copy(photos / "coins/0-0.jpg", photos / "coins/a copy.jpg")
+    sort = partial(sort, settings={"shortlist.size": 50})  # the default, under which one image outvotes no category
     run = sort(photos, tmp_path / "run")
     coins = run.table().set_index("path")["category"][f"{photos}/coins/0-1.jpg"]
     by_hand = {"names": {int(coins): "coins"}, "moves": {"a copy.jpg": "mine"}}

@@ -20,7 +20,7 @@ def test_a_vanished_or_changed_file_may_succeed_another_day(tmp_path):
     (tmp_path / "gone").unlink()
     os.utime(tmp_path / "changed", (1, 1))
     changed, fine, gone = contents(table).values()
-    assert (changed.transient, fine, gone.passing) == (True, b"fine", True)
+    assert (changed.transient, fine, gone.transient) == (True, b"fine", True)
     assert [can_read(row) for row in table.to_dict("records")] == ["", "", "No such file or directory"]
 
 

@@ -32,7 +32,7 @@ def test_a_backbones_key_has_every_feature_setting_that_changes_its_features():
 
 
 def test_no_default_changes_unnoticed():
-    """Keys leave defaults out. If one changes, raise the version of each recipe that reads it."""
+    """Keys leave defaults out. Where one changes, raise the version of each recipe that reads it."""
     assert digest(Settings().model_dump()) == "0856025f380c141f0209"
 
 
@@ -40,7 +40,11 @@ def test_no_default_changes_unnoticed():
     ("changes", "version", "sums"),
     [
         ({"features.precision": "float32", "features.dimensions": 16}, 1, [71.7, 287, 1.04]),
-        ({"features.precision": "float32", "features.dimensions": 16, "features.late_patches": 69}, 1, [48.4, 214, 1.02]),
+        (
+            {"features.precision": "float32", "features.dimensions": 16, "features.late_patches": 69},
+            1,
+            [48.4, 214, 1.02],
+        ),
         ({"features.kind": "keypoints"}, 1, [68.8, 4262, 0]),
     ],
 )
