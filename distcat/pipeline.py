@@ -18,7 +18,7 @@ from distcat.features.backbones import prepare
 from distcat.methods.codebook import import_learners
 from distcat.progress import Progress
 from distcat.request import REPLACING, Request
-from distcat.results.earlier import graph_versions, kept_of
+from distcat.results.earlier import confirmed_files, earlier_result, graph_versions, kept_of
 from distcat.results.migration import migrate, opened
 from distcat.results.publish import publish
 from distcat.results.result import Result, store_result
@@ -47,17 +47,18 @@ _LIBRARIES = "distcat dask distributed zarr numpy scipy scikit-learn numba onnxr
 
 
 def categorise(job: Job, request: Request, listing: pd.DataFrame) -> None:
-    """The stages after the scan. `add` and a repeated run are the same list, with more that is `kept`."""
-    snapshot = require_snapshot(job.store.folder)
-    earlier, adding = _earlier(job, snapshot), request.snapshot.adding
-    journal = read_journal(job.store.folder, snapshot.result["decisions"] if snapshot.result else 0)
-    groups_stand = earlier and adding and not earlier.pointer["unconfirmed"]
+    """The stages after the scan. `add` and a repeated run are the same list, with more that is `kept`.
 
-    extracted = extract(job, listing, meanwhile=None if adding else import_learners)
-    files = dedupe(job, extracted.features, extracted.files, earlier.files if earlier and groups_stand else None)
+    Each `del` lets go of what is hundreds of megabytes at a million files, before the driver's memory peaks.
+    """
+    snapshot, adding = require_snapshot(job.store.folder), request.snapshot.adding
+    earlier, journal = earlier_result(job, snapshot), read_journal(job.store.folder, snapshot.decisions)
+
+    extracted, files = extract(job, listing, meanwhile=None if adding else import_learners)
+    files = dedupe(job, extracted.features, files, confirmed_files(earlier) if adding else None)
     images = Images.kept(extracted.features, files)
     kept = kept_of(earlier, job, files, images, adding, request.afresh)
-    del earlier  # At a million files its table is hundreds of megabytes, and the driver's peak comes later.
+    del earlier
     words = kept.codebook or codebook(job, images)
     encoding = encode(job, images, words, kept.weights)
     candidates = shortlist(job, images, encoding, kept.edges)
@@ -66,16 +67,12 @@ def categorise(job: Job, request: Request, listing: pd.DataFrame) -> None:
     indexed = index(job, images, encoding, kept.index)
     found = None if kept.categories else cut(job, encoding, edges)
     assignments = assign(job, files, encoding, edges, found, kept.assignments, journal)
-
     if adding and kept.categories:
         job.progress.note(kept.growth(files, assignments))
     with job.stage("publish"):
-        result = store_result(
-            job.store, _pointer(job, extracted, encoding, edges, indexed), files, assignments, journal
-        )
-        vars(result)["edges"] = edges  # As the cached property would load them, without a second copy.
-        extracted = replace(extracted, files=files[:0])
-        del files
+        pointer = _pointer(job, extracted, encoding, edges, indexed)
+        result = store_result(job.store, pointer, files, assignments, journal, edges)
+        del files, kept
         job.progress.check()
         snapshot = publish(result, replace(snapshot, adding=False), job.progress.note)
     write_snapshot(job.store.folder, replace(snapshot, seconds=snapshot.seconds | job.progress.seconds))
@@ -155,14 +152,6 @@ def _scan(job: Job, request: Request, stored: Snapshot | None) -> pd.DataFrame:
         raise
     check_cut(job.settings, len(listing), "files")
     return listing
-
-
-def _earlier(job: Job, snapshot: Snapshot) -> Result | None:
-    result = Result(job.store, snapshot.result) if snapshot.result else None
-    if result and not result.table("result").has():
-        job.progress.note("The earlier result is damaged. Sorting all the images afresh.")
-        return None
-    return result
 
 
 def _pointer(job: Job, extracted: Extracted, encoding: Encoding, edges: Edges, indexed: Table | None) -> dict[str, Any]:

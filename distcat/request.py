@@ -39,10 +39,9 @@ class Request:
 
     def over(self, stored: Snapshot | None, versions: dict[str, str]) -> Snapshot:
         """What was asked for, with the result that the run has now that the job holds it."""
-        asked = ("sources", "settings", "added", "redacted", "exclude", "include_clutter", "adding")
-        return replace(
-            stored or self.snapshot, versions=versions, **{name: getattr(self.snapshot, name) for name in asked}
-        )
+        fields = ("sources", "settings", "added", "redacted", "exclude", "include_clutter", "adding")
+        asked = {name: getattr(self.snapshot, name) for name in fields}
+        return replace(stored or self.snapshot, versions=versions, **asked)
 
 
 def request_run(
@@ -105,9 +104,8 @@ def request_add(
 
 def _leaving_out(snapshot: Snapshot, exclude: Sequence[str] | None, include_clutter: bool | None) -> Snapshot:
     if exclude is not None:
-        snapshot = replace(
-            snapshot, exclude=list(dict.fromkeys(stored_pattern(text) for text in exclude if text.strip()))
-        )
+        patterns = [stored_pattern(text) for text in exclude if text.strip()]
+        snapshot = replace(snapshot, exclude=list(dict.fromkeys(patterns)))
     return snapshot if include_clutter is None else replace(snapshot, include_clutter=include_clutter)
 
 

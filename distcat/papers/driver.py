@@ -22,7 +22,7 @@ from distcat.papers.summary import Results, Study
 from distcat.papers.trials import Outcome, Trial, make_trials, run_trial
 from distcat.progress import Progress
 from distcat.results.migration import opened
-from distcat.stages.extract import extract, store_model
+from distcat.stages.extract import extract, feature_table, store_model
 from distcat.stages.scan import probes, scan
 from distcat.storage.folder import Folder
 from distcat.storage.lease import Cancelled, Lease
@@ -36,8 +36,9 @@ def drive_study(plan: Plan, folder: Folder, cluster: Cluster, progress: Progress
     check_usable(folder)
     if read_snapshot(folder):
         raise UsageError(f"{folder} holds a run, and a study would change its list of files. Give -o a new folder.")
-    for features in dict.fromkeys(point.settings.features for point in plan.points):
-        prepare(features)
+    for settings in {point.settings.features: point.settings for point in plan.points}.values():
+        if not feature_table(Store(folder), settings, "model").has():
+            prepare(settings.features)
     if not (can_plot := bool(find_spec("matplotlib"))):
         progress.note("Plots need matplotlib, from distcat's `papers` extra. This study will write its tables only.")
     job = Job(Store(folder), plan.points[0].settings, cluster, progress)
@@ -93,13 +94,13 @@ def _run(job: Job, listing: pd.DataFrame, trials: list[Trial]) -> list[Outcome]:
     outcomes: list[Outcome] = []
 
     def run(group: list[Trial]) -> list[Outcome]:
-        files = listing[listing["path"].isin(_needed(group))]
-        extracted = extract(replace(job, settings=group[0].settings), files, import_learners)
+        drawn = listing[listing["path"].isin(_needed(group))]
+        extracted, files = extract(replace(job, settings=group[0].settings), drawn, import_learners)
         found = []
         for count, trial in enumerate(group, len(outcomes) + 1):
             told = described(trial.point.label | {"repeat": trial.repeat})
             job.progress.note(f"Trial {count:,} of {len(trials):,}: {told}")
-            found.append(run_trial(replace(job, settings=trial.settings), extracted.features, extracted.files, trial))
+            found.append(run_trial(replace(job, settings=trial.settings), extracted.features, files, trial))
         return found
 
     for group in alike.values():

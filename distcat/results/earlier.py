@@ -14,6 +14,7 @@ from distcat.stages.match import EDGES
 from distcat.stages.shortlist import SHORTLIST
 from distcat.storage.edges import Inherited
 from distcat.storage.images import Images, file_keys
+from distcat.storage.snapshot import Snapshot
 from distcat.storage.tables import Table
 
 
@@ -40,6 +41,19 @@ class Kept:
             f"New images, not counting copies: {is_new.sum():,}. "
             f"New categories: {assignments.next_number - self.assignments.next_number:,}."
         )
+
+
+def earlier_result(job: Job, snapshot: Snapshot) -> Result | None:
+    result = Result(job.store, snapshot.result) if snapshot.result else None
+    if result and not result.table("result").has():
+        job.progress.note("The earlier result is damaged. Sorting all the images afresh.")
+        return None
+    return result
+
+
+def confirmed_files(earlier: Result | None) -> pd.DataFrame | None:
+    """Its files, if their groups of copies may stand."""
+    return earlier.files if earlier and not earlier.pointer["unconfirmed"] else None
 
 
 def graph_versions() -> dict[str, object]:

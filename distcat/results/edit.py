@@ -12,7 +12,7 @@ from distcat.methods.decisions import Categories, Entry, in_force, settle
 from distcat.results.edits_file import Edits, EditsFile, find_paths, read_edits, refusal
 from distcat.results.migration import migrate
 from distcat.results.publish import publish
-from distcat.results.result import Result, default_name, load_result, store_result
+from distcat.results.result import Result, default_name, store_result
 from distcat.results.statements import merged_groups, statements
 from distcat.storage.journal import read_journal, read_shown, write_entry
 from distcat.storage.keys import digest
@@ -55,14 +55,13 @@ def _record(result: Result, journal: list[Entry], entry: Entry | None, note: Not
         migrate(folder)
         snapshot = require_snapshot(folder)
         store = Store(folder, snapshot.adopted)
-        is_unchanged = load_result(store, snapshot).pointer == result.pointer
-        if is_unchanged := is_unchanged and len(read_journal(folder, len(journal))) == len(journal):
+        is_unchanged = snapshot.result == result.pointer and len(read_journal(folder, len(journal))) == len(journal)
+        if is_unchanged:
             lease.check()
             if entry:
                 write_entry(folder, entry)
                 journal = [*journal, entry]
-            edited = store_result(store, result.pointer, result.files, result.assignments, journal)
-            vars(edited)["edges"] = edges
+            edited = store_result(store, result.pointer, result.files, result.assignments, journal, edges)
             store.keep_only(publish(edited, snapshot, note, same_edges=True).reach)
     if not is_unchanged:
         raise DistcatError(f"Another job changed {folder} while the edits were checked. Apply them again.")
@@ -70,10 +69,8 @@ def _record(result: Result, journal: list[Entry], entry: Entry | None, note: Not
 
 def entry_for(result: Result, journal: list[Entry], file: EditsFile, note: Note) -> Entry | None:
     """None where the file adds nothing."""
-    assignments, given = (
-        result.assignments,
-        digest(file.model_dump(mode="json", exclude=None if file.draft else {"draft"})),
-    )
+    assignments = result.assignments
+    given = digest(file.model_dump(mode="json", exclude=None if file.draft else {"draft"}))
     entries, before = in_force(journal, assignments.cut), settle(assignments, journal)
     applied = [entry for entry in entries if entry.file == given]
     if file.report is None and any(entry.cut != assignments.cut for entry in applied):

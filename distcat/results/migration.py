@@ -62,12 +62,11 @@ def migrate(folder: Folder) -> None:
         for name in set(store.adopted.values()):
             if name.startswith("features"):
                 _convert_markers(store.table(name), known)
-        pointer, is_published = (
-            _result(store, snapshot.result, *old, journal) if old and snapshot.result else (None, True)
-        )
-        snapshot = replace(
-            snapshot, result=pointer, is_published=is_published, adopted=dict(store.adopted), format=FORMAT
-        )
+        pointer, is_published = None, True
+        if old and snapshot.result:
+            pointer, is_published = _result(store, snapshot.result, *old, journal)
+        snapshot = replace(snapshot, result=pointer, is_published=is_published, format=FORMAT)
+        snapshot = replace(snapshot, adopted=dict(store.adopted))
     for entry in journal:
         write_entry(folder, entry)
     if manifest is not None:
@@ -103,9 +102,8 @@ def _convert_markers(features: Table, known: pd.DataFrame | None) -> None:
             is_known = files.index.get_indexer(marker["row"]) >= 0
             marker = {name: values[is_known] for name, values in marker.items()}
             own = files.loc[marker["row"]]
-            again = marker.pop("passing") | np.array(
-                [text.startswith(_WORTH_ANOTHER_TRY) for text in marker["reason"]], bool
-            )
+            is_misread = np.array([text.startswith(_WORTH_ANOTHER_TRY) for text in marker["reason"]], bool)
+            again = marker.pop("passing") | is_misread
             marker |= {"key": own["key"].to_numpy(np.uint64), "final_up_to": np.where(again, -np.inf, np.inf)}
             features.finish(shard, marker | {"has_image": marker["status"] == "ok"} | _guessed(own["path"]))
 
@@ -159,7 +157,7 @@ def _result(
     files = _with_keepers(files)
     assignments = _assignments(files, settings, cut, old["summary"]["levels"])
     published = _published(store.folder, files)
-    if journal and published is not None and not _agrees(published, files, assignments, journal):
+    if published is not None and not _agrees(published, files, assignments, journal):
         journal.append(_as_published(published, files, len(journal), cut))
 
     names["edges"] = f"edges-{digest(graph.name, assignments.ids)}"
@@ -171,7 +169,7 @@ def _result(
     pointer = {"settings": old["settings"], "versions": _VERSIONS, "tables": names, "reach": [], "unconfirmed": True}
     result = store_result(store, pointer, files.drop(columns="node"), assignments, journal)
     keep_shown(store.folder, result.shown)
-    return result.pointer, published is not None and _agrees(published, files, assignments, journal)
+    return result.pointer, published is not None
 
 
 def _with_keepers(files: pd.DataFrame) -> pd.DataFrame:

@@ -124,7 +124,12 @@ def load_result(store: Store, snapshot: Snapshot) -> Result:
 
 
 def store_result(
-    store: Store, pointer: dict[str, Any], files: pd.DataFrame, assignments: Assignments, journal: list[Entry]
+    store: Store,
+    pointer: dict[str, Any],
+    files: pd.DataFrame,
+    assignments: Assignments,
+    journal: list[Entry],
+    edges: Edges | None = None,
 ) -> Result:
     """Apply the journal, and write the result's own table. `pointer` tells of the other tables and the settings."""
     categories = settle(assignments, journal)
@@ -141,7 +146,9 @@ def store_result(
         write_arrays(store.folder, f"{table.path}/{name}/0", part, durable=True)
     own = {"summary": _summary(files, categories), "tables": pointer["tables"] | {"result": table.name}}
     result = Result(store, pointer | own | {"decisions": len(journal)})
-    vars(result)["files"] = files  # As the cached property would load it, without a second copy.
+    vars(result)["files"] = files  # As the cached properties would load them, without a second copy.
+    if edges:
+        vars(result)["edges"] = edges
     return result
 
 

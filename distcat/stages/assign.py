@@ -91,16 +91,16 @@ def _with_followers(archive: _Archive, found: Assignments, earlier: Assignments 
     decided = decide(found, archive.journal)
     is_own, size = entry_of(decided.labels) >= 0, found.labels.max() + 1
     was_seen = (archive.before >= 0) & (earlier.follows[archive.before] < 0) if earlier else ~is_own
-    is_taken = np.bincount(found.labels[is_own], minlength=size) > np.bincount(
-        found.labels[~is_own & was_seen], minlength=size
-    )
-    is_open = is_taken[found.labels] & ~is_own & (decided.moved_by < 0)
+    taken = np.bincount(found.labels[is_own], minlength=size)
+    left = np.bincount(found.labels[~is_own & was_seen], minlength=size)
+    is_open = (taken > left)[found.labels] & ~is_own & (decided.moved_by < 0)
     if not is_open[archive.nodes].any():
         return found
     with archive.job.stage("assign"), threadpool_limits(1), without_cache():
         images, guides = _placed(archive, np.where(is_open, -1, decided.labels))
     joins = (guides >= 0) & is_own[guides]
-    found.follows[images[joins]], found.guides[images[joins]] = decided.labels[guides[joins]], found.ids[guides[joins]]
+    found.follows[images[joins]] = decided.labels[guides[joins]]
+    found.guides[images[joins]] = found.ids[guides[joins]]
     return found
 
 
@@ -118,19 +118,25 @@ def _grown(archive: _Archive, unplaced: Assignments, earlier: Assignments) -> As
         outlier_score=np.where(before >= 0, earlier.outlier_score[before], np.float32(1)),
     )
     decided = np.where(before >= 0, decide(grown, archive.journal).labels, -1)
-    has_changed = (before[nodes] < 0).any() or len(np.setdiff1d(np.arange(len(earlier.ids)), before))
+    have_left = np.setdiff1d(np.arange(len(earlier.ids)), before)
+    has_changed = (before[nodes] < 0).any() or len(have_left) > 0
     if has_changed and len(nodes):
         with archive.job.stage("assign"), threadpool_limits(1), without_cache():
             grown = _joined(grown, decided, *_placed(archive, decided))
             _judge(archive, grown)
     if has_changed:
         grown = replace(grown, levels={})  # They were those of another archive.
-    if len(blanks := np.flatnonzero(grown.labels < 0)):
-        fellows = np.flatnonzero((grown.labels == grown.blank) & (decided >= 0))
-        guides = fellows[decided[fellows] == most_common(decided[fellows])]
-        grown = _joined(grown, decided, blanks, np.full(len(blanks), guides[0] if len(guides) else -1))
-        grown = replace(grown, blank=int(grown.labels[blanks[0]]))
-    return grown
+    return _with_blanks(grown, decided)
+
+
+def _with_blanks(grown: Assignments, decided: np.ndarray) -> Assignments:
+    """New images without features go where most of the earlier ones are, or start a category."""
+    if not len(blanks := np.flatnonzero(grown.labels < 0)):
+        return grown
+    fellows = np.flatnonzero((grown.labels == grown.blank) & (decided >= 0))
+    guides = fellows[decided[fellows] == most_common(decided[fellows])]
+    grown = _joined(grown, decided, blanks, np.full(len(blanks), guides[0] if len(guides) else -1))
+    return replace(grown, blank=int(grown.labels[blanks[0]]))
 
 
 def _placed(archive: _Archive, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -159,7 +165,8 @@ def _joined(grown: Assignments, decided: np.ndarray, images: np.ndarray, guides:
     images, guides = images[guides >= 0], guides[guides >= 0]
     is_own = entry_of(decided[guides]) >= 0
     grown.labels[images] = np.where(is_own, grown.labels[guides], decided[guides])
-    grown.follows[images], grown.guides[images] = np.where(is_own, decided[guides], -1), grown.ids[guides]
+    grown.follows[images] = np.where(is_own, decided[guides], -1)
+    grown.guides[images] = grown.ids[guides]
     return replace(grown, next_number=grown.next_number - int(started.min(initial=0)))
 
 

@@ -32,11 +32,8 @@ _SAME_ID = "other content has the same 64-bit id; changing any byte of the file 
 
 @dataclass(frozen=True)
 class Extracted:
-    """`files` is the listing with each file's `status`, `reason`, `hash` and `image`, and the image's facts."""
-
     model: Table
     features: Table
-    files: pd.DataFrame
     used: set[int]  # The shards that the files need,
     unused_rows: np.ndarray  # and the rows in those that they do not.
 
@@ -66,8 +63,13 @@ def store_model(store: Store, settings: Settings, model: bytes | None = None) ->
     return table.once(examples)
 
 
-def extract(job: Job, listing: pd.DataFrame, meanwhile: Callable[[], None] | None = None) -> Extracted:
-    """A file that is known by its path, size and stamp is not read. One that is known by its content is only read."""
+def extract(
+    job: Job, listing: pd.DataFrame, meanwhile: Callable[[], None] | None = None
+) -> tuple[Extracted, pd.DataFrame]:
+    """With the listing's files, each with its `status`, `reason`, `hash` and `image`, and that image's facts.
+
+    A file that is known by its path, size and stamp is not read. One that is known by its content is only read.
+    """
     with job.stage("extract"):
         model = store_model(job.store, job.settings)
         features = with_features(feature_table(job.store, job.settings), model)
@@ -89,7 +91,7 @@ def extract(job: Job, listing: pd.DataFrame, meanwhile: Callable[[], None] | Non
             "Check that they open in an image viewer."
         )
     used, unused = np.unique(used_rows // SHARD_ROWS), np.setdiff1d(facts["row"], used_rows)
-    return Extracted(model, features, files, set(used.tolist()), unused[np.isin(unused // SHARD_ROWS, used)])
+    return Extracted(model, features, set(used.tolist()), unused[np.isin(unused // SHARD_ROWS, used)]), files
 
 
 def read_facts(features: Table, shards: range | None = None) -> pd.DataFrame:

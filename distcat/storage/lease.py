@@ -132,8 +132,8 @@ class Lease:
         self._write("running")
 
     def _write(self, state: str, error: str | None = None) -> None:
-        machine = None if self._evicted else _machine()
-        owner = {"claim": self._claim, "job": self._job, "machine": machine, "pid": os.getpid()}
+        owner = {"claim": self._claim, "job": self._job, "detached": self._evicted is not None}
+        owner |= {"machine": _machine(), "pid": os.getpid()}
         status = {"state": state, "error": error, **self._report(), "updated": time.time(), **owner}
         self._folder.write(_STATUS, json.dumps(status).encode())
 
@@ -208,13 +208,13 @@ def _latest_claim(names: list[str]) -> int:
 def _state(status: dict[str, Any]) -> str:
     if status["state"] != "running":
         return status["state"]
-    gone = status["machine"] == _machine() and not _is_running(status["pid"])
+    gone = not status.get("detached") and status["machine"] == _machine() and not _is_running(status["pid"])
     return "dead" if gone or time.time() - status["updated"] > EXPIRE_SECONDS else "running"
 
 
 def _may_return(status: dict[str, Any]) -> bool:
     """Whether the job is detached and has not ended. However long it is silent, Dask may start its driver again."""
-    return status["state"] == "running" and status["machine"] is None
+    return status["state"] == "running" and status.get("detached", False)
 
 
 def _is_running(pid: int) -> bool:

@@ -34,6 +34,11 @@ class Snapshot:
     format: int = FORMAT
 
     @property
+    def decisions(self) -> int:
+        """How many of the journal's entries the result includes."""
+        return self.result["decisions"] if self.result else 0
+
+    @property
     def reach(self) -> set[str]:
         """The tables of the result, and of the one before it."""
         return {*tables_of(self.result), *self.previous}

@@ -16,12 +16,12 @@ def folder(tmp_path, monkeypatch):
     return Folder(str(tmp_path))
 
 
-def abandon(folder, seconds_ago, machine="elsewhere"):
-    """Leave the claim of a driver that died on another machine, or with None, of a detached one."""
+def abandon(folder, seconds_ago, detached=False):
+    """Leave the claim of a driver that died on another machine."""
     with Lease(folder, "old", dict) as old:
         old.acquire()
     status = json.loads(folder.read("store/status.json"))
-    status |= {"state": "running", "machine": machine, "updated": time.time() - seconds_ago}
+    status |= {"state": "running", "machine": "elsewhere", "detached": detached, "updated": time.time() - seconds_ago}
     folder.write("store/status.json", json.dumps(status).encode())
 
 
@@ -44,6 +44,14 @@ def test_a_silent_claim_expires_and_is_taken_over(folder, seconds_ago, state):
         assert lease.current_job(folder) == "new"
 
 
+def test_a_claim_expires_after_30_seconds_of_silence(folder, monkeypatch):
+    abandon(folder, 0)
+    updated = json.loads(folder.read("store/status.json"))["updated"]
+    for seconds, state in (29.9, "running"), (30.1, "dead"):
+        monkeypatch.setattr(lease, "time", SimpleNamespace(time=lambda seconds=seconds: updated + seconds))
+        assert read_status(folder)["state"] == state
+
+
 def test_a_job_that_waits_for_a_claim_is_refused_as_soon_as_its_owner_comes_back(folder, monkeypatch):
     abandon(folder, 0)
     with Lease(folder, "old", dict) as back:
@@ -61,7 +69,7 @@ def test_a_detached_job_has_failed_unless_its_worker_was_shutting_down(folder, e
 
 
 def test_a_detached_job_that_was_replaced_does_not_come_back(folder):
-    abandon(folder, 100, None)
+    abandon(folder, 100, detached=True)
     with Lease(folder, "new", dict) as new:
         new.acquire()
     with pytest.raises(lease.Cancelled), Lease(folder, "old", dict, lambda: False) as old:
@@ -70,7 +78,7 @@ def test_a_detached_job_that_was_replaced_does_not_come_back(folder):
 
 
 def test_a_detached_job_that_was_cancelled_while_silent_stops_on_its_return(folder):
-    abandon(folder, 100, None)
+    abandon(folder, 100, detached=True)
     assert lease.cancel(folder)
     assert read_status(folder)["state"] == "cancelled"
     with pytest.raises(lease.Cancelled), Lease(folder, "old", dict, lambda: False) as old:
