@@ -271,6 +271,8 @@ def _print_status(run: "distcat.Run") -> None:
         if result.get("weak"):
             print("The structure is weak: many images fit their category poorly. Look at the report before you use it.")
         print(f"Table:  {where}/categories.csv\nReport: {where}/report/index.html")
+    else:
+        print(f"run.json is missing. Run `distcat run SOURCE... -o {where}` with every source of the run.")
 
 
 def main() -> None:

@@ -67,11 +67,11 @@ def categorise(job: Job, request: Request, listing: pd.DataFrame) -> None:
     indexed = index(job, images, encoding, kept.index)
     found = None if kept.categories else cut(job, encoding, edges)
     assignments = assign(job, files, encoding, edges, found, kept.assignments, journal)
-    if adding and kept.categories:
-        job.progress.note(kept.growth(files, assignments))
     with job.stage("publish"):
         pointer = _pointer(job, extracted, encoding, edges, indexed)
         result = store_result(job.store, pointer, files, assignments, journal, edges)
+        if adding and kept.categories:
+            job.progress.note(kept.growth(result))
         del files, kept
         job.progress.check()
         snapshot = publish(result, replace(snapshot, adding=False), job.progress.note)

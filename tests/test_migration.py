@@ -150,6 +150,14 @@ def test_an_old_edit_can_be_undone(history, tmp_path):
     assert_as_before(run.undo(), published(history / "plain"))
 
 
+def test_an_old_run_that_was_cut_again_lists_no_false_loss_and_undoes_its_last_file(history, tmp_path):
+    run = distcat.open_run(shutil.copytree(history / "cut again", tmp_path / "run"))
+    with run._result() as result:
+        assert not [text for text in result.not_in_force if "renamed" in text or "mine" in text]
+    names = set(run.undo().table()["name"])
+    assert ("first" in names, "renamed" in names) == (True, False)
+
+
 def test_a_file_saved_from_an_old_report_still_applies(history, tmp_path, client):
     run, shown = distcat.open_run(shutil.copytree(history / "grown", tmp_path / "run")), published(history / "plain")
     distcat.categorize(output=run.location, k=3, client=client)

@@ -58,6 +58,13 @@ def test_a_page_that_saves_again_replaces_its_edits_and_another_adds_to_them(fin
     assert "theirs" in set(column(run, "name"))
 
 
+def test_a_page_that_saves_again_wins_over_the_edits_between(finished):
+    run = distcat.open_run(finished)
+    page = {"report": report_of(run), "draft": "one"}
+    run.edit(page | {"names": {1: "first"}}).edit({"names": {1: "by hand"}}).edit(page | {"names": {1: "last"}})
+    assert set(column(run, "name")) == {"category_000", "last", "category_002"}
+
+
 def test_edits_are_undone_one_file_at_a_time(finished):
     run, tables = distcat.open_run(finished), []
     for edits in {"merges": [[0, 1]]}, {"names": {0: "both"}}, {"moves": {"coins/0-0.jpg": "mine"}}:

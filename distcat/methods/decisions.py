@@ -37,9 +37,9 @@ class Entry:
     seen: int = 0  # How many entries there were when its report was written.
     cut: str = ""
     file: str = ""  # A digest of the edits as they were given.
-    page: str = ""  # A later entry from the same page takes this one's place.
+    page: str = ""  # A later entry from the same page replaces this one.
     undoes: int | None = None
-    ends_with_cut: bool = False
+    is_provisional: bool = False  # It ends with its cut, or when an entry before it is undone.
     is_lost: bool = False
 
     def labelled(self) -> Iterator[tuple[int, Statement]]:
@@ -62,12 +62,16 @@ def entry_of(label: Labels) -> Labels:
 
 
 def in_force(journal: list[Entry], cut: str) -> list[Entry]:
-    undone = {entry.undoes for entry in journal}
-    entries = {}
-    for entry in journal:
-        if entry.undoes is None and entry.number not in undone and (entry.cut == cut or not entry.ends_with_cut):
-            entries[entry.page or entry.number] = entry
-    return list(entries.values())
+    undone = {entry.undoes for entry in journal if entry.undoes is not None}
+    entries = [entry for entry in journal if entry.undoes is None and entry.number not in undone]
+    latest_of_page = {entry.page: entry.number for entry in entries}
+
+    def holds(entry: Entry) -> bool:
+        if entry.is_provisional:
+            return entry.cut == cut and all(number > entry.number for number in undone)
+        return not entry.page or latest_of_page[entry.page] == entry.number
+
+    return list(filter(holds, entries))
 
 
 def decide(assignments: Assignments, journal: list[Entry]) -> Decided:
@@ -93,10 +97,11 @@ def decide(assignments: Assignments, journal: list[Entry]) -> Decided:
     held = set(np.unique(decided.labels).tolist())
     for statement in (statement for label, statement in decided.own.items() if label not in held):
         what = f"the name {statement.name!r}" if statement.name else "a merge"
-        if len(assignments.present(np.concatenate([statement.members, statement.moved]))):
-            decided.not_in_force.append(f"{what}, whose images later edits put elsewhere")
-        else:
+        homes = np.unique(decided.labels[assignments.present(np.concatenate([statement.members, statement.moved]))])
+        if not len(homes):
             decided.not_in_force.append(f"{what}, whose images the archive no longer holds")
+        elif statement.name or len(homes) > 1:
+            decided.not_in_force.append(f"{what}, whose images later edits put elsewhere")
     decided.not_in_force = list(dict.fromkeys(decided.not_in_force))
     return decided
 

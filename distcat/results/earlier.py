@@ -30,16 +30,16 @@ class Kept:
     index: Table | None = None
     paths: pd.Series | None = None  # Of the earlier files, for an `add`.
 
-    def growth(self, files: pd.DataFrame, assignments: Assignments) -> str:
+    def growth(self, result: Result) -> str:
         """What an `add` did, in words."""
         assert self.assignments and self.paths is not None
+        files, usable = result.files, result.usable
         stayed = int((pd.Index(self.paths).get_indexer(files["path"]) >= 0).sum())
-        usable = files.loc[files["status"] == "ok", ["image", "keeper"]]
         is_new = self.assignments.places_of_groups(usable["image"].to_numpy(), usable["keeper"].to_numpy()) < 0
+        started = [number for number in result.all_names if number >= self.assignments.next_number]
         return (
             f"New files: {len(files) - stayed:,}. Files gone: {len(self.paths) - stayed:,}. "
-            f"New images, not counting copies: {is_new.sum():,}. "
-            f"New categories: {assignments.next_number - self.assignments.next_number:,}."
+            f"New images, not counting copies: {is_new.sum():,}. New categories: {len(started):,}."
         )
 
 

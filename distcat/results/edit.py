@@ -31,9 +31,9 @@ def edit(result: Result, edits: Edits, note: Note) -> None:
 def undo(result: Result, note: Note) -> None:
     """Take back the latest file of edits that has not been taken back."""
     journal = _journal(result)
-    if not (entries := in_force(journal, result.assignments.cut)):
+    if not (entries := [entry for entry in in_force(journal, result.assignments.cut) if not entry.is_provisional]):
         raise UsageError(f"{result.store.folder} has no edits to undo.")
-    _record(result, journal, Entry(len(journal), undoes=max(entry.number for entry in entries)), note)
+    _record(result, journal, Entry(len(journal), undoes=entries[-1].number), note)
     note("Took back the latest edits. `--undo` again takes back the ones before them.")
 
 
@@ -70,7 +70,7 @@ def _record(result: Result, journal: list[Entry], entry: Entry | None, note: Not
 def entry_for(result: Result, journal: list[Entry], file: EditsFile, note: Note) -> Entry | None:
     """None where the file adds nothing."""
     assignments = result.assignments
-    given = digest(file.model_dump(mode="json", exclude=None if file.draft else {"draft"}))
+    given = digest(file.model_dump(mode="json", exclude={"ids"} if file.draft else {"ids", "draft"}))
     entries, before = in_force(journal, assignments.cut), settle(assignments, journal)
     applied = [entry for entry in entries if entry.file == given]
     if file.report is None and any(entry.cut != assignments.cut for entry in applied):
@@ -95,14 +95,14 @@ def entry_for(result: Result, journal: list[Entry], file: EditsFile, note: Note)
     if unknown := numbers.difference(np.unique(shown.numbers).tolist()):
         raise refusal(f"there is no category {min(unknown)}", "Use the numbers in the table's `category` column")
 
-    # A page that stays open saves all of its edits each time, and so this file takes the place of its earlier ones.
+    # A page that stays open saves all of its edits each time, and so this file replaces its earlier ones.
     is_again = bool(page) and any(entry.page == page for entry in entries)
     others = settle(assignments, [entry for entry in journal if entry.page != page]) if is_again else before
     others = replace(others, names=before.names)  # A category that the page made keeps its number.
     stated = statements(file.names, file.merges, _by_image(result, file, note), shown, int(seen), others)
     entry = Entry(len(journal), stated, int(seen), assignments.cut, given, page)
     if is_again:
-        note("These edits take the place of those saved earlier from the same page.")
+        note("These edits replace those saved earlier from the same page.")
     elif not page and _look_the_same(before, settle(assignments, [*journal, entry])):
         note("These edits are in the run already.")
         return None
@@ -144,18 +144,20 @@ def _check_names(all_names: dict[int, str], given: dict[int, str]) -> None:
 
 
 def _by_image(result: Result, file: EditsFile, note: Note) -> dict[int, int | str]:
-    """The moves, by the id of the copy to keep."""
-    found = find_paths(file.moves, result.usable["path"]) if file.moves else {}
-    if missing := [path for path in file.moves if path not in found]:
+    """The moves by image id: the report's own, which outlasts a rename, or that of the file at the path."""
+    by_id = {int(file.ids[path], 16): to for path, to in file.moves.items() if path in file.ids}
+    paths = [path for path in file.moves if path not in file.ids]
+    found = find_paths(paths, result.usable["path"]) if paths else {}
+    if missing := [path for path in paths if path not in found]:
         if file.report is None:
             raise refusal(f"{missing[0]} is not an image of the run", "Use the paths in the table's `path` column")
-        note(f"Not moved, as the run no longer holds them: {len(missing):,} of the images, such as {missing[0]}")
+        note(f"Not moved, as the run has no file at their paths: {len(missing):,} of the images, such as {missing[0]}")
     moved: dict[int, str] = {}
     for path, keeper in zip(found, result.usable["keeper"][list(found.values())].tolist(), strict=True):
         other = moved.setdefault(keeper, path)
         if file.moves[other] != file.moves[path] and file.report is None:
             raise refusal(f"{other} and {path} are copies, which move together", "Give them one category")
-    return {keeper: file.moves[path] for keeper, path in moved.items()}
+    return by_id | {keeper: file.moves[path] for keeper, path in moved.items()}
 
 
 def _look_the_same(one: Categories, other: Categories) -> bool:

@@ -54,6 +54,7 @@ class EditsFile(BaseModel):
     names: dict[Number, Name] = {}
     merges: list[Annotated[list[Number], Field(min_length=2)]] = []
     moves: dict[str, Annotated[Number | Name, AfterValidator(_not_blank)]] = {}
+    ids: dict[str, Annotated[str, Field(pattern=r"^[0-9a-f]{16}$")]] = {}  # Of the images at the paths of `moves`.
 
 
 def refusal(cause: str, remedy: str) -> UsageError:

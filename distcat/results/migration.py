@@ -270,4 +270,4 @@ def _as_published(published: pd.DataFrame, files: pd.DataFrame, number: int, cut
     for (category, name), members in published.groupby(["category", "name"]):
         ids = np.unique(files["image"][members.index].to_numpy())
         stated.append(Statement("named", ids, _NO_IDS, "" if name == default_name(category) else name, int(category)))
-    return Entry(number, stated, cut=cut, ends_with_cut=True)
+    return Entry(number, stated, cut=cut, is_provisional=True)

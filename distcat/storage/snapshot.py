@@ -84,7 +84,7 @@ def read_snapshot(folder: Folder) -> Snapshot | None:
     if damage:
         raise DistcatError(
             f"{damage}, and has no whole copy. Delete that file, and run `distcat run SOURCE... -o {folder}` with the "
-            "run's options and every one of its sources, also those that `add` brought. Features and edits are kept."
+            "run's options and every one of its sources, also those that `add` brought. Your edits are kept."
         )
     return None
 

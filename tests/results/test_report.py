@@ -171,6 +171,17 @@ def test_a_merge_that_was_applied_is_undone_in_the_page(page, run, tmp_path):
     assert sizes(run.edit(save(page, tmp_path))) == before
 
 
+def test_a_move_in_the_page_outlasts_a_renamed_file(page, sort, photos, tmp_path, client):
+    visit(page, run := sort(photos, tmp_path / "run"), "category/0")
+    page.locator(".tile[title]").first.click()
+    answer(page, "m", "mine")
+    file = save(page, tmp_path)
+    [path] = json.loads(file.read_text())["moves"]
+    renamed = Path(path).rename(photos / "renamed.jpg")
+    table = run.add(photos, client=client).edit(file).table()
+    assert table["path"][table["name"] == "mine"].tolist() == [str(renamed)]
+
+
 def test_an_edit_that_is_not_in_force_is_listed(page, sort, photos, tmp_path):
     sort(photos, tmp_path / "run").edit({"moves": {"coins/0-0.jpg": "mine"}})
     (photos / "coins/0-0.jpg").unlink()

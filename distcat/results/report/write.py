@@ -103,7 +103,7 @@ def _encoded(items: dict) -> dict:
 
 
 def _shards(data: _DataFiles, result: Result, images: pd.DataFrame) -> dict[int, str]:
-    """A file for each shard, with the paths, width, height, size and thumbnail of each image that it still has."""
+    """A file for each shard, with the paths, id, width, height, size and thumbnail of each of its images."""
     images, features = images.sort_values("row", kind="stable"), result.features
     columns = [pa.array(images[name]) for name in ("row", "path", "width", "height", "size", "hash")]
 
@@ -115,8 +115,8 @@ def _shards(data: _DataFiles, result: Result, images: pd.DataFrame) -> dict[int,
             pack = features.load_pack(THUMBNAILS, shard)
             pictures = _encoded({row: pack[row % SHARD_ROWS] for row in rows})
             entries: dict[int, list] = {}
-            for row, path, *known in zip(rows, *facts, strict=True):
-                entries.setdefault(row, [[], *known, pictures[row]])[0].append(path)
+            for row, content, path, *known in zip(rows, hashes, *facts, strict=True):
+                entries.setdefault(row, [[], content[:16], *known, pictures[row]])[0].append(path)
             return entries
 
         return shard, data.add(f"shard{shard}", digest(features.name, rows, facts, hashes), make)

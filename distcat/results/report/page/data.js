@@ -42,10 +42,11 @@ async function loadImages() {
 
 async function details(image) {
   const row = images.row[image];
-  const [paths, width, height, bytes, jpeg] = (await load(RUN.shards[Math.floor(row / RUN.limits.shardRows)]))[row];
-  return { path: paths[images.file[image]], width, height, bytes, jpeg };
+  const [paths, id, width, height, bytes, jpeg] = (await load(RUN.shards[Math.floor(row / RUN.limits.shardRows)]))[row];
+  return { path: paths[images.file[image]], id, width, height, bytes, jpeg };
 }
 
+const idsOf = async (list) => (await Promise.all(list.map(details))).map((known) => known.id);
 const pathsOf = async (list) => (await Promise.all(list.map(details))).map((known) => known.path);
 
 async function pictureOf(image) {

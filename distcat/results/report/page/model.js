@@ -1,5 +1,5 @@
 // The categories as the edits so far leave them. An edit is one of:
-//   {kind: "rename", category, name}   {kind: "merge", category, into}   {kind: "move", images, paths, to, name}
+//   {kind: "rename", category, name}   {kind: "merge", category, into}   {kind: "move", images, paths, ids, to, name}
 // A move to a category that it makes has a negative `to`, and a `name`.
 
 const copiesOf = new Map(); // From each copy to keep to its other copies.
@@ -20,7 +20,7 @@ function replay(edits) {
     if (edit.kind === "rename") category.name = edit.name;
     if (edit.kind === "move") {
       if (!all.has(edit.to)) all.set(edit.to, { id: edit.to, name: edit.name, near: [], parts: [] });
-      edit.images.forEach((image, at) => moves.set(image, { to: edit.to, path: edit.paths[at] }));
+      edit.images.forEach((image, at) => moves.set(image, { to: edit.to, path: edit.paths[at], id: edit.ids?.[at] }));
     }
     if (edit.kind === "merge") {
       const into = all.get(edit.into);
@@ -80,5 +80,6 @@ function editsFile() {
     names: Object.fromEntries(named.map(({ parts, name }) => [parts[0], name])),
     merges: own.map(({ parts }) => parts).filter((parts) => parts.length > 1),
     moves: Object.fromEntries([...movedHere.values()].map(({ to, path }) => [path, destination(categories.find(to))])),
+    ids: Object.fromEntries([...movedHere.values()].filter(({ id }) => id).map(({ path, id }) => [path, id])),
   };
 }
