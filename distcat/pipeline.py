@@ -57,7 +57,7 @@ def categorise(job: Job, request: Request, listing: pd.DataFrame) -> None:
     extracted, files = extract(job, listing, meanwhile=None if adding else import_learners)
     files = dedupe(job, extracted.features, files, confirmed_files(earlier) if adding else None)
     images = Images.kept(extracted.features, files)
-    kept = kept_of(earlier, job, files, images, adding, request.afresh)
+    kept = kept_of(earlier, job, files, images, adding, request.snapshot.afresh)
     del earlier
     words = kept.codebook or codebook(job, images)
     encoding = encode(job, images, words, kept.weights)
@@ -74,7 +74,7 @@ def categorise(job: Job, request: Request, listing: pd.DataFrame) -> None:
             job.progress.note(kept.growth(result))
         del files, kept
         job.progress.check()
-        snapshot = publish(result, replace(snapshot, adding=False), job.progress.note)
+        snapshot = publish(result, replace(snapshot, adding=False, afresh=False), job.progress.note)
     write_snapshot(job.store.folder, replace(snapshot, seconds=snapshot.seconds | job.progress.seconds))
     _clean_up(job, snapshot, extracted, encoding)
 
@@ -117,7 +117,7 @@ def drive(
         except UsageError:
             snapshot = require_snapshot(folder)
             if snapshot.result:  # Settings that were refused must not stand in the way of the next command.
-                write_snapshot(folder, replace(snapshot, settings=snapshot.result["settings"]))
+                write_snapshot(folder, replace(snapshot, settings=snapshot.result["settings"], afresh=False))
             raise
 
 

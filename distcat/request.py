@@ -27,7 +27,6 @@ class Request:
     sources: list[str] = field(repr=False)
     snapshot: Snapshot
     job: str = field(default_factory=lambda: uuid.uuid4().hex)
-    afresh: bool = False  # Give up the places that `add` gave.
 
     @property
     def settings(self) -> Settings:
@@ -39,7 +38,7 @@ class Request:
 
     def over(self, stored: Snapshot | None, versions: dict[str, str]) -> Snapshot:
         """What was asked for, with the result that the run has now that the job holds it."""
-        fields = ("sources", "settings", "added", "redacted", "exclude", "include_clutter", "adding")
+        fields = ("sources", "settings", "added", "redacted", "exclude", "include_clutter", "adding", "afresh")
         asked = {name: getattr(self.snapshot, name) for name in fields}
         return replace(stored or self.snapshot, versions=versions, **asked)
 
@@ -77,7 +76,8 @@ def request_run(
             f"{REPLACING}"
         )
     adding = snapshot.adding and settings == snapshot.settings and not afresh
-    return replace(_request(folder, replace(snapshot, settings=settings, adding=adding), given), afresh=afresh)
+    snapshot = replace(snapshot, settings=settings, adding=adding, afresh=afresh or snapshot.afresh)
+    return _request(folder, snapshot, given)
 
 
 def request_add(
@@ -99,7 +99,7 @@ def request_add(
     if replace_sources:
         snapshot = _with_sources(snapshot, given)
     added = [*snapshot.added, *(name for name in given if name not in snapshot.sources + snapshot.added)]
-    return _request(folder, replace(snapshot, settings=settings, added=added, adding=True), given)
+    return _request(folder, replace(snapshot, settings=settings, added=added, adding=True, afresh=False), given)
 
 
 def _leaving_out(snapshot: Snapshot, exclude: Sequence[str] | None, include_clutter: bool | None) -> Snapshot:

@@ -85,6 +85,16 @@ def test_added_images_go_back_with_their_fellows_when_an_edit_is_undone(finished
     assert run.undo().evaluate()["accuracy"] >= 0.9
 
 
+@pytest.mark.parametrize("edits", [{"names": {0: "renamed"}}, {"moves": {"coins/0-0.jpg": 0}}])
+def test_a_later_edit_does_not_pin_the_images_that_add_placed(finished, tmp_path, client, edits):
+    run = distcat.open_run(finished).edit({"merges": [[0, 1, 2]], "names": {0: "all"}})
+    for seed in range(3):
+        run.add(write_archive(tmp_path / "more", ["pagoda"], 2, seed), client=client)
+    assert column(run.edit(edits), "name").nunique() == 1
+    distcat.categorize(output=finished, k=4, settings={"shortlist.size": 50}, afresh=True, client=client)
+    assert all(name.startswith("category_") for name in of(column(run, "name"), "pagoda"))
+
+
 def test_a_name_that_is_used_again_outlasts_a_coarser_cut(sort, finished):
     run = distcat.open_run(finished)
     for name in "first", "second", "first":
@@ -312,7 +322,9 @@ class Archive:
         edits = {"names": {chosen[0]: name}, "merges": [chosen] if len(chosen) > 1 else []}
         replaced = {names[content] for content, number in numbers.items() if number in chosen}
         facts = {content: name if known in replaced else known for content, known in self.facts[-1].items()}
-        facts |= {content: name for content, number in numbers.items() if number in chosen}
+        # An image that only follows a name goes along with it now, and is free again at the next cut.
+        members = [content for content, number in numbers.items() if number in chosen]
+        facts |= {content: name for content in members if names[content].startswith("category_")}
         if self.rng.random() < 0.5:
             with self.run._result() as result:
                 moved = result.usable.iloc[self.rng.randrange(len(result.usable))]

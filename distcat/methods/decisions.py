@@ -42,6 +42,12 @@ class Entry:
     is_provisional: bool = False  # It ends with its cut, or when an entry before it is undone.
     is_lost: bool = False
 
+    def __str__(self) -> str:
+        names = [repr(statement.name) for statement in self.statements if statement.name]
+        about = f", about {', '.join(names[:5])}{' and others' * (len(names) > 5)}" if names else ""
+        moved = sum(len(statement.moved) for statement in self.statements)
+        return f"changes to {len(self.statements):,} of the categories{about}, which moved {_images(moved)}"
+
     def labelled(self) -> Iterator[tuple[int, Statement]]:
         return enumerate(self.statements, (self.number + 1) << 32)
 
@@ -50,6 +56,7 @@ class Entry:
 class Decided:
     labels: np.ndarray
     moved_by: np.ndarray  # The entry that last moved each image, or -1.
+    is_stated: np.ndarray  # Whether a statement has the image, which otherwise only follows its category.
     own: dict[int, Statement] = field(default_factory=dict)  # Also those that have no image now.
     wishes: dict[int, int] = field(default_factory=dict)  # numbers, by label
     successors: dict[int, int] = field(default_factory=dict)  # of own categories that were taken in
@@ -76,12 +83,12 @@ def in_force(journal: list[Entry], cut: str) -> list[Entry]:
 
 def decide(assignments: Assignments, journal: list[Entry]) -> Decided:
     """Later decisions win. Each one that does not hold for another reason is in `not_in_force`."""
-    decided = Decided(assignments.labels.copy(), np.full(len(assignments.ids), -1))
     is_stated = np.zeros(len(assignments.ids), bool)
+    decided = Decided(assignments.labels.copy(), np.full(len(assignments.ids), -1), is_stated)
     entries = in_force(journal, assignments.cut)
     for entry in entries:
         before = decided.labels.copy()
-        _apply(entry, assignments, decided, is_stated)
+        _apply(entry, assignments, decided)
         # A category that a person saw and emptied is done with.
         for label in np.setdiff1d(before[decided.labels != before], decided.labels).tolist():
             if label in decided.own and entry_of(label) < entry.seen:
@@ -106,11 +113,11 @@ def decide(assignments: Assignments, journal: list[Entry]) -> Decided:
     return decided
 
 
-def _apply(entry: Entry, assignments: Assignments, decided: Decided, is_stated: np.ndarray) -> None:
+def _apply(entry: Entry, assignments: Assignments, decided: Decided) -> None:
     """The entry's categories first, and then its moves."""
     if entry.is_lost:
         decided.not_in_force.append(f"the edits of edits/journal/{entry.number}, which is missing")
-    labels, stated = decided.labels, dict(entry.labelled())
+    labels, is_stated, stated = decided.labels, decided.is_stated, dict(entry.labelled())
     categories = {label: statement for label, statement in stated.items() if statement.role != "anchor"}
     _take_over(decided, {old: label for label, statement in categories.items() for old in statement.replaces})
     for label, statement in categories.items():

@@ -34,7 +34,7 @@ def undo(result: Result, note: Note) -> None:
     if not (entries := [entry for entry in in_force(journal, result.assignments.cut) if not entry.is_provisional]):
         raise UsageError(f"{result.store.folder} has no edits to undo.")
     _record(result, journal, Entry(len(journal), undoes=entries[-1].number), note)
-    note("Took back the latest edits. `--undo` again takes back the ones before them.")
+    note(f"Took back {entries[-1]}. Earlier files of edits that are in force: {len(entries) - 1:,}.")
 
 
 def _journal(result: Result) -> list[Entry]:

@@ -87,13 +87,14 @@ class _View:
         is_merge = is_merge or any(own[label].role == "merged" for label in taken_in)
         members = self._members.get(category, np.zeros(0, int))
         leading = self._now.assignments.present(self._ids[members[self._own_numbers[members] == category]])
+        replaces = [label for label in taken_in if label not in unseen or own[label].name in (name, "")]
         return Statement(
             "merged" if is_merge else "named" if name else "released",
-            self._ids[members],
+            self._without_followers(self._ids[members], replaces),
             moved,
             name,
             most_common(self._now.numbers[leading]),
-            [label for label in taken_in if label not in unseen or own[label].name in (name, "")],
+            replaces,
         )
 
     def destination(self, category: int, moved: np.ndarray) -> Statement:
@@ -103,5 +104,10 @@ class _View:
         own = now.decided.own.get(label)
         if own is None or not (own.name or own.role == "merged"):
             return Statement("anchor", members, moved)
-        members = now.assignments.ids[now.decided.labels == label]
+        members = self._without_followers(now.assignments.ids[now.decided.labels == label], [label])
         return replace(own, members=members, moved=moved, number=now.assignments.numbers[label], replaces=[label])
+
+    def _without_followers(self, ids: np.ndarray, labels: list[int]) -> np.ndarray:
+        """Images that were placed in these own categories go along with them, and stay free for the next cut."""
+        places, decided = self._now.assignments.places(ids), self._now.decided
+        return ids[(places < 0) | decided.is_stated[places] | ~np.isin(decided.labels[places], labels)]

@@ -25,6 +25,7 @@ class Snapshot:
     exclude: list[str] = field(default_factory=list)
     include_clutter: bool | None = None  # None in a run of format 1, which keeps the clutter that it has.
     adding: bool = False  # An `add` has begun and not ended.
+    afresh: bool = False  # So has a run that gives up the places that `add` gave.
     versions: dict[str, str] = field(default_factory=dict)
     seconds: dict[str, float] = field(default_factory=dict)
     result: dict[str, Any] | None = None

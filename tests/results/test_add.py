@@ -167,6 +167,14 @@ def test_a_grown_run_can_be_sorted_afresh(finished, archive, more, tmp_path, cli
     assert not fresh.equals(added)
 
 
+def test_an_interrupted_afresh_is_finished_by_a_plain_run(finished, archive, more, tmp_path, client, sort):
+    distcat.open_run(finished).add(more, client=client)
+    with interrupted("distcat.pipeline.encode"):
+        distcat.categorize(output=finished, afresh=True, client=client)
+    resumed = distcat.categorize(output=finished, client=client).table()
+    pd.testing.assert_frame_equal(resumed, sort([archive, more], tmp_path / "fresh").table())
+
+
 def test_categories_outlast_a_renamed_source_and_add_says_what_it_did(finished, archive, more, client):
     before = categories(distcat.open_run(finished).add(more, client=client))
     renamed = more.rename(more.with_name("renamed"))
