@@ -26,7 +26,8 @@ def accuracy_over_seeds(run: Path, labels: Path, seeds: int = 8) -> str:
     result = result_of(run)
     images, graph = result.edges.images, similarity_matrix(result.edges.matches, result.settings.cut)
     space = result.encoding.space.centred(images)
-    files = result.files[result.files["keeper"].isin(images.ids)].merge(pd.read_csv(labels), on="path")
+    files = result.files.loc[result.files["keeper"].isin(images.ids), ["path", "keeper"]]
+    files = files.merge(pd.read_csv(labels), on="path")
     classes, names = pd.factorize(files["label"])
     with threadpool_limits(1):
         trees = (build_hierarchy(graph, space.read(images), seed) for seed in range(seeds))
