@@ -23,9 +23,10 @@ function move(list) {
   const likely = list.filter((image) => images.match[image] >= 0).map((image) => categoryOf(images.match[image]));
   const others = [...likely, ...nearest(from).map(([other]) => other), ...categories.shown].filter((other) => other !== from);
   const question = { title: `Move ${what} to…`, text: "", options: [...others, from, ...categories.standing], canMake: true };
-  const paths = pathsOf(list), ids = idsOf(list);
+  const loading = Promise.all(list.map(details));
   pick({ ...question, hint: "Type to find a category, or to name a new one" }, async (to) => {
-    const edit = { kind: "move", images: list, paths: await paths, ids: await ids, to: to.id ?? -1 - draft.edits.length, name: to.name };
+    const known = await loading, paths = known.map(({ path }) => path), ids = known.map(({ id }) => id);
+    const edit = { kind: "move", images: list, paths, ids, to: to.id ?? -1 - draft.edits.length, name: to.name };
     selection.clear();
     perform(edit, `Moved ${what} to ${nameOf(to)}`);
   });

@@ -46,7 +46,6 @@ async function details(image) {
   return { path: paths[images.file[image]], id, width, height, bytes, jpeg };
 }
 
-const idsOf = async (list) => (await Promise.all(list.map(details))).map((known) => known.id);
 const pathsOf = async (list) => (await Promise.all(list.map(details))).map((known) => known.path);
 
 async function pictureOf(image) {
