@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import zip_longest
 
-import cv2
 import numpy as np
 from PIL import Image, ImageChops
 
@@ -13,6 +12,7 @@ from distcat.features.pages import Page, pages
 from distcat.methods import alignment, provenance
 from distcat.methods.confirmation import density, exact_placement, margins, same_content
 from distcat.methods.duplicates import KEEP_EITHER, Verdict
+from distcat.methods.opencv import cv2
 
 MAX_PIXELS = 70_000_000  # of a page, since two are held at once
 SAME_SCALE = 1.02  # a ratio of resolutions under which neither picture is the finer

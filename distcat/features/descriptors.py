@@ -4,10 +4,10 @@ import threading
 from collections.abc import Callable
 from dataclasses import dataclass
 
-import cv2
 import numpy as np
 
 from distcat.features.detectors import SURF_WINDOW, WINDOW, Points
+from distcat.methods.opencv import cv2
 from distcat.settings import Descriptor
 
 _thread = threading.local()

@@ -5,9 +5,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Self
 
-import cv2
 import numpy as np
 
+from distcat.methods.opencv import cv2
 from distcat.settings import Detector
 
 # A descriptor's window is this many sizes wide, as OpenCV's SIFT has it. Other detectors' scales are converted.

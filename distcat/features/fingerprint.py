@@ -3,9 +3,10 @@
 import functools
 from collections.abc import Iterator
 
-import cv2
 import numpy as np
 from PIL import Image
+
+from distcat.methods.opencv import cv2
 
 SIGNATURE_LENGTH = 192
 SKETCH_SIDE = 32

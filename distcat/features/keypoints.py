@@ -2,16 +2,17 @@
 
 from importlib.util import find_spec
 
-import cv2
 import numpy as np
 
 from distcat.errors import UsageError
 from distcat.features.backbones import Backbone, Features
 from distcat.features.descriptors import DESCRIPTORS
 from distcat.features.detectors import DETECTORS
+from distcat.methods.opencv import cv2, require_contrib
 from distcat.settings import FeatureSettings
 
 EXTRA_PACKAGES = {"surf": "mahotas", "hessian_affine": "pyhesaff"}
+FROM_CONTRIB = ("star", "harris_laplace", "brief", "freak")
 MIN_SIDE = 16  # pixels: a narrower picture holds no descriptor's window
 MAX_ENLARGEMENT = 2
 
@@ -21,6 +22,8 @@ class Keypoints(Backbone):
 
     def __init__(self, settings: FeatureSettings, model: bytes = b"") -> None:
         for name in (*settings.detectors, settings.descriptor):
+            if name in FROM_CONTRIB:
+                require_contrib(name)
             if name in EXTRA_PACKAGES and not find_spec(EXTRA_PACKAGES[name]):
                 raise UsageError(
                     f"{name} needs the package {EXTRA_PACKAGES[name]}, from distcat's `papers` extra. In a checkout, "

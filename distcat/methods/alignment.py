@@ -6,10 +6,10 @@ the point p of the first lies at scale * p + shift in the second.
 
 from collections.abc import Iterator
 
-import cv2
 import numpy as np
 
 from distcat.methods.compiled import kernel
+from distcat.methods.opencv import cv2
 
 UNMOVED = np.array([[1.0, 1.0], [0.0, 0.0]])
 MAX_CHANGE = 0.5  # of a scale or a shift, which bounds how much a crop may take

@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from itertools import pairwise, product
 
-import cv2
 import numpy as np
 from PIL import Image
 
 from distcat.methods import alignment
+from distcat.methods.opencv import cv2
 
 ALIGNING_PIXELS = 500_000
 TILE = 1024  # pixels a side that are compared at a time

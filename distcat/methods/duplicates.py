@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from enum import IntFlag
 
-import cv2
 import numpy as np
 
 from distcat.methods import alignment
+from distcat.methods.opencv import cv2
 
 CANDIDATES = 5  # neighbours by signature to check for each image
 MIN_SIMILARITY = 0.6  # cosine of two signatures under which the pair is not checked

@@ -6,12 +6,12 @@ spread evenly over one step. It differs by more from a worse copy of itself, and
 
 from functools import lru_cache
 
-import cv2
 import numpy as np
 from PIL import Image
 from scipy.fft import dct
 
 from distcat.methods.confirmation import Box, corners_in, redrawn, shared_box
+from distcat.methods.opencv import cv2
 
 WINDOW = 256  # pixels a side that are examined
 SLACK = 1.0  # levels that rounding the pixels, and another program's resampling, may add

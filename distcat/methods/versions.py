@@ -1,10 +1,10 @@
 """Whether two pictures are versions of one: mirrored, lighter or darker, recoloured or captioned."""
 
-import cv2
 import numpy as np
 
 from distcat.methods import alignment
 from distcat.methods.duplicates import unpack
+from distcat.methods.opencv import cv2
 
 MIN_SIMILARITY = 0.6  # cosine of two outlines under which the pair is not checked
 SIDE = 128  # pixels, at which the two are compared
