@@ -74,6 +74,9 @@ def export(
         out = ExportFolder(folder, result.store.folder, result.shown.key, lambda: set(_codes(result.usable)))
         originals = cache(lambda: _originals(result.usable) if folder.is_local and not copy else {})
         missing = rearrange(out, _with_developed(plan), lambda name: _is_spare(out, name, originals()))
+        if missing["link"].any() and not out.takes_links:
+            note(f"Links cannot be made in {folder}, so the images are copied.")
+            missing = missing.assign(link=False)
         failures = [failure for failure in _write(out, missing) if failure]
         out.finish()
     except OSError as error:
@@ -127,13 +130,16 @@ def _originals(images: pd.DataFrame) -> dict[str, tuple[str, str]]:
 
 
 def _is_spare(out: ExportFolder, name: str, originals: dict[str, tuple[str, str]]) -> bool:
-    """Whether a file stands in for a link: its original is unchanged, and converts to exactly these bytes."""
+    """Whether a file stands in for a link: its original is unchanged, and exports as exactly these bytes."""
     if out.codes[name] not in originals:
         return False
     path, content = originals[out.codes[name]]
     try:
-        data, exported = Path(unescape(path)).read_bytes(), out.folder.read(name)
-        return exported != data and content_hash(data) == content and exported == rendered(data)[1]
+        original = Path(unescape(path))
+        data, exported = original.read_bytes(), out.folder.read(name)
+        if content_hash(data) != content or original.samefile(out.path(name)):
+            return False
+        return not out.takes_links if exported == data else exported == rendered(data)[1]
     except (OSError, BadImage, NotAnImage):
         return False
 

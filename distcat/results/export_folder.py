@@ -13,6 +13,7 @@ import uuid
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 
 from distcat.errors import UsageError
@@ -46,7 +47,12 @@ def folded(name: str) -> str:
 
 
 def real(location: str) -> str:
-    return (location if scheme(location) else os.path.realpath(location)).rstrip("/")
+    return (location if scheme(location) else _comparable(os.path.realpath(location))).rstrip("/")
+
+
+def _comparable(path: str) -> str:
+    """With forward slashes, and on Windows in lower case."""
+    return os.path.normcase(path).replace(os.path.sep, "/")
 
 
 class ExportFolder:
@@ -95,6 +101,28 @@ class ExportFolder:
     def path(self, name: str) -> str:
         return f"{self._root}/{name}"
 
+    def leads_elsewhere(self, name: str) -> bool:
+        """Whether a subfolder is reached through a link, or a junction on Windows."""
+        return real(self.path(name)) != _comparable(f"{real(self.folder.url)}/{name}")
+
+    @cached_property
+    def takes_links(self) -> bool:
+        """Not on FAT and exFAT, on many shares, or on Windows without the right to make them."""
+        probe = Path(self.path(_partial_name()))
+        with suppress(OSError):
+            probe.symlink_to(MARKER)
+            probe.unlink()
+            return True
+        return False
+
+    def respell(self, folders: Iterable[str]) -> None:
+        """Where the file system ignores case, a category renamed from Cats to cats would keep its old folder."""
+        present = {folded(name): name for name in set(map(posixpath.dirname, self.codes))}
+        for name in folders:
+            old, new = Path(self.path(present.get(folded(name), name))), Path(self.path(name))
+            if old.name != new.name and new.exists() and new.samefile(old):
+                old.rename(new)
+
     def record(self, pending: Mapping[str, str]) -> None:
         """Write the marker: the files that are here, and the names that are about to be given."""
         self._listed = {**self.codes, **pending}
@@ -109,7 +137,7 @@ class ExportFolder:
         if not self.folder.is_local:
             return self.folder.write(name, data)
         # Beside the class folders, where ImageFolder does not look.
-        self.folder.write(partial := f"{MARKER}.{uuid.uuid4().hex}{PARTIAL}", data)
+        self.folder.write(partial := _partial_name(), data)
         if modified:
             with suppress(OSError, OverflowError):  # Some shares let nobody set a date.
                 os.utime(self.path(partial), ns=(modified, modified))
@@ -142,7 +170,7 @@ class ExportFolder:
         in_use = {"", *(above for folder in set(map(posixpath.dirname, names)) for above in _upwards(folder))}
         for name in partial | {name for name in litter if _littered_folder(name) not in in_use}:
             self.folder.delete(name)
-        for path, _, files in os.walk(self._root, topdown=False) if self.folder.is_local else ():
+        for path, _, files in os.walk(self.folder.url, topdown=False) if self.folder.is_local else ():
             if not files:
                 with suppress(OSError):
                     Path(path).rmdir()
@@ -150,6 +178,10 @@ class ExportFolder:
     def _find(self) -> list[str]:
         names = (path[len(self._root) + 1 :] for path in with_retries(self._fs.find, self._root))
         return [name for name in names if name not in ("", MARKER) and not name.endswith("/")]
+
+
+def _partial_name() -> str:
+    return f"{MARKER}.{uuid.uuid4().hex}{PARTIAL}"
 
 
 def _parsed(marker: bytes | None) -> tuple[str | None, dict]:

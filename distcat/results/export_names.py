@@ -9,7 +9,7 @@ from pathlib import Path
 import pandas as pd
 
 from distcat.errors import UsageError
-from distcat.results.export_folder import CODED, PENDING, ExportFolder, folded, is_image_name, real, stem_of
+from distcat.results.export_folder import CODED, PENDING, ExportFolder, folded, is_image_name, stem_of
 
 _WAITING = ".moving"  # no file's own name, which never starts with a dot
 
@@ -24,6 +24,8 @@ def rearrange(out: ExportFolder, plan: pd.DataFrame, is_spare: Callable[[str], b
     targets = dict(zip(plan["code"], plan["folder"] + "/" + stems, strict=True))
     for name in stale:
         out.remove(name)
+    if out.folder.is_local:
+        out.respell(plan["folder"].unique())
     # A file whose name another is about to take waits under its code.
     takers = {folded(target): code for code, target in targets.items()}
     in_the_way = [name for name, code in out.codes.items() if takers.get(folded(stem_of(name)), code) != code]
@@ -45,7 +47,7 @@ def _stale(out: ExportFolder, plan: pd.DataFrame, is_spare: Callable[[str], bool
     """Links and spare files that no longer belong. Raises where a copy does not, or a link would be written through."""
     folder, stale = out.folder, []
     for name in plan["folder"].unique() if folder.is_local else ():
-        if real(out.path(name)) != f"{real(folder.url)}/{name}":
+        if out.leads_elsewhere(name):
             raise UsageError(f"{folder}/{name} is a link, which may lead out of {folder}. Remove the link.")
     as_link = dict(zip(plan["code"], plan["link"], strict=True))
     for name, code in out.codes.items():

@@ -288,3 +288,13 @@ def test_only_a_pictures_suffix_is_replaced(sort, photos, tmp_path):
         (photos / f"coins/0-{number}.jpg").rename(photos / name)
     sort(photos, tmp_path / "run").export(out := tmp_path / "out")
     assert {"scan.2020.01.jpg", "scan.2020.02.jpg", "wrong.jpg"} <= {file.name for file in out.glob("*/*")}
+
+
+def test_without_copy_neither_a_copy_goes_nor_a_link_for_want_of_new_ones(run, tmp_path, monkeypatch):
+    run.export(tmp_path / "copies", copy=True)
+    with pytest.raises(distcat.UsageError, match="deletes no image"):
+        run.export(tmp_path / "copies", min_confidence=run.table()["confidence"].median())
+    run.export(tmp_path / "links")
+    monkeypatch.setattr("distcat.results.export_folder.ExportFolder.takes_links", False)
+    run.edit({"names": {0: "renamed"}}).export(tmp_path / "links")
+    assert len(originals(tmp_path / "links")) == 24
