@@ -1,4 +1,4 @@
-"""Each file in deploy/, checked by its own tool's parser or schema. No container or batch job is started."""
+"""Each file in deploy/, checked by its own tool's parser or schema. The batch script runs on stand-ins for SLURM."""
 
 import importlib
 import importlib.util
@@ -10,16 +10,21 @@ import shlex
 import shutil
 import stat
 import subprocess
+import sys
+import time
 import tomllib
 from pathlib import Path
 
+import psutil
 import pytest
 import yaml
 
+import distcat
 from tests.s3_server import require
 
 ROOT = Path(__file__).parents[1]
 DEPLOY = ROOT / "deploy"
+LOOPBACK = next(name for name in psutil.net_if_addrs() if name.startswith("lo"))
 
 
 def need(module):
@@ -123,14 +128,28 @@ def test_the_kubernetes_job_finds_a_scheduler_that_is_not_public():
     assert arguments[-2:] == ["--scheduler", f"tcp://{cluster['metadata']['name']}-scheduler:{port}"]
 
 
+def test_kubernetes_tries_again_unless_the_call_was_wrong_or_the_job_was_cancelled():
+    final, evicted = manifests()["Job"]["spec"]["podFailurePolicy"]["rules"]
+    assert (final["action"], final["onExitCodes"]["values"]) == ("FailJob", [distcat.UsageError.exit_status, 3])
+    assert (evicted["action"], evicted["onPodConditions"][0]["type"]) == ("Ignore", "DisruptionTarget")
+
+
+def test_the_manual_waits_for_the_schedulers_deployment_before_it_starts_the_job():
+    """The operator calls a cluster Running as soon as it has a Service, with or without a scheduler behind it."""
+    package = importlib.util.find_spec("dask_kubernetes")
+    require(package, "dask-kubernetes")
+    template = runpy.run_path(str(Path(package.origin).with_name("constants.py")))["SCHEDULER_NAME_TEMPLATE"]
+    cluster, manual = manifests()["DaskCluster"], (ROOT / "docs/deploy.md").read_text()
+    waiting = f"rollout status deployment/{template.format(cluster_name=cluster['metadata']['name'])} "
+    assert manual.index(waiting) < manual.index("fill deploy/kubernetes/job.yaml")
+    assert "readinessProbe" in cluster["spec"]["scheduler"]["spec"]["containers"][0]
+
+
 def test_slurm_workers_use_tls_with_private_keys(tmp_path):
     need("dask_jobqueue")
-    import psutil
-
-    loopback = next(name for name in psutil.net_if_addrs() if name.startswith("lo"))
     script = runpy.run_path(str(DEPLOY / "slurm" / "categorize.py"))
-    options = script["parse"](["photos", "-o", "run", "--cores", "2", "--partition", "cpu", "--interface", loopback])
-    with script["make_cluster"](options, str(tmp_path)) as cluster:
+    given = ["--cores", "2", "--partition", "cpu", "--interface", LOOPBACK, "--keys", str(tmp_path)]
+    with script["make_cluster"](script["parse"](["photos", "-o", "run", *given])) as cluster:
         job = cluster.job_script()
         assert cluster.scheduler.http_server.address == "127.0.0.1"
     assert {"#SBATCH -p cpu", "#SBATCH --cpus-per-task=2", "#SBATCH --mem=8G"} <= set(job.splitlines())
@@ -143,5 +162,34 @@ def test_slurm_workers_use_tls_with_private_keys(tmp_path):
     assert stat.S_IMODE(Path(worker["tls_key"]).stat().st_mode) == 0o600
 
 
-def test_the_batch_script_is_valid_shell():
-    subprocess.run(["bash", "-n", DEPLOY / "slurm" / "categorize.sbatch"], check=True)
+# A queue in which no job ever starts: a file for each, which holds its script.
+SBATCH = 'cp "$1" "$HOME/queue/$$" && echo "Submitted batch job $$"'
+SCANCEL = """for word; do case $word in
+    --name=*) grep -rlx -- "#SBATCH -J ${word#*=}" "$HOME/queue" | xargs rm -f ;;
+    [0-9]*) rm -f "$HOME/queue/$word" ;;
+esac; done"""
+
+
+@pytest.mark.parametrize(("ending", "status"), [("time limit", 130), ("out of memory", 137)])
+def test_a_batch_job_leaves_neither_queued_workers_nor_keys(archive, tmp_path, ending, status):
+    need("dask_jobqueue")
+    for name, body in {"sbatch": SBATCH, "scancel": SCANCEL, "python": f'exec "{sys.executable}" "$@"'}.items():
+        (tmp_path / name).write_text(f"#!/bin/bash\n{body}\n")
+        (tmp_path / name).chmod(0o755)
+    (queue := tmp_path / "queue").mkdir()
+    (another := queue / "1").write_text("#SBATCH -J distcat-worker-77\n")
+    env = os.environ | {"HOME": str(tmp_path), "PATH": f"{tmp_path}:{os.environ['PATH']}", "SLURM_JOB_ID": "7"}
+    arguments = [archive, "-o", tmp_path / "run", "--jobs", "2", "--interface", LOOPBACK]
+    with subprocess.Popen(["bash", "deploy/slurm/categorize.sbatch", *arguments], cwd=ROOT, env=env) as batch:
+        while len(list(queue.iterdir())) < 3:
+            assert batch.poll() is None
+            time.sleep(0.05)
+        assert list(tmp_path.glob(".distcat-keys/*/.*key*"))
+        driver = psutil.Process(batch.pid).children()[0].children()[0]
+        if ending == "time limit":
+            driver.terminate()
+            batch.terminate()
+        else:
+            driver.kill()
+    assert batch.returncode == status
+    assert (list(queue.iterdir()), list(tmp_path.glob(".distcat-keys/*"))) == ([another], [])

@@ -5,11 +5,13 @@ metadata:
   name: distcat
   namespace: distcat
 spec:
-  backoffLimit: 6  # The same command resumes, so an evicted driver loses no finished work.
+  backoffLimit: 6  # The same command resumes, so another try loses no finished work.
   podFailurePolicy:
     rules:
-      - action: FailJob  # Status 2 is a wrong call or setting, which another try does not mend.
-        onExitCodes: {containerName: driver, operator: In, values: [2]}
+      - action: FailJob  # Status 2 is a wrong call or setting, and 3 is `distcat cancel`. Neither is tried again.
+        onExitCodes: {containerName: driver, operator: In, values: [2, 3]}
+      - action: Ignore  # An eviction or a preemption uses up no try.
+        onPodConditions: [{type: DisruptionTarget, status: "True"}]
   template:
     spec:
       restartPolicy: Never

@@ -1,6 +1,7 @@
 """Run distcat on workers that SLURM starts. Submitting the same command again resumes."""
 
 import argparse
+import signal
 import sys
 from pathlib import Path
 
@@ -9,6 +10,7 @@ from distributed import Client
 
 import distcat
 from distcat.errors import DistcatError
+from distcat.storage.urls import redact
 
 
 def parse(arguments: list[str]) -> argparse.Namespace:
@@ -22,12 +24,14 @@ def parse(arguments: list[str]) -> argparse.Namespace:
     parser.add_argument("--partition")
     parser.add_argument("--account")
     parser.add_argument("--interface", help="the network between the nodes, such as ib0")
+    parser.add_argument("--worker-name", default="distcat-worker", help="of the workers' jobs")
+    parser.add_argument("--keys", type=Path, default=Path.home() / ".distcat-keys", help="a shared folder for TLS keys")
     return parser.parse_args(arguments)
 
 
-def make_cluster(options: argparse.Namespace, key_folder: str) -> SLURMCluster:
+def make_cluster(options: argparse.Namespace) -> SLURMCluster:
     return SLURMCluster(
-        job_name="distcat-worker",
+        job_name=options.worker_name,
         queue=options.partition,
         account=options.account,
         walltime=options.walltime,
@@ -38,23 +42,31 @@ def make_cluster(options: argparse.Namespace, key_folder: str) -> SLURMCluster:
         # Other users share this network, and whoever reaches a scheduler can run code as its owner.
         security=True,
         protocol="tls://",
-        shared_temp_directory=key_folder,
+        shared_temp_directory=str(options.keys),  # dask-jobqueue deletes its files there when it ends.
         scheduler_options={"dashboard_address": "127.0.0.1:0"},
         worker_extra_args=["--no-dashboard", "--dashboard-address", "127.0.0.1:0"],
     )
 
 
+def stop(*_: object) -> None:
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)  # SLURM and the batch script may each send one.
+    raise KeyboardInterrupt
+
+
 def main() -> None:
     options = parse(sys.argv[1:])
-    keys = Path.home() / ".distcat-keys"  # dask-jobqueue deletes its files there when it ends
-    keys.mkdir(mode=0o700, exist_ok=True)
-    with make_cluster(options, str(keys)) as cluster, Client(cluster) as client:
-        cluster.scale(jobs=options.jobs)
-        try:
+    signal.signal(signal.SIGTERM, stop)
+    options.keys.mkdir(mode=0o700, parents=True, exist_ok=True)
+    try:
+        with make_cluster(options) as cluster, Client(cluster) as client:
+            cluster.scale(jobs=options.jobs)
             distcat.categorize(options.sources, options.output, k=options.k, client=client)
-        except DistcatError as error:
-            print(error, file=sys.stderr)
-            sys.exit(error.exit_status)
+    except DistcatError as error:
+        print(f"Error: {redact(str(error))}", file=sys.stderr)
+        sys.exit(error.exit_status)
+    except KeyboardInterrupt:
+        print("Stopped. Finished work is kept, and submitting the same command resumes.", file=sys.stderr)
+        sys.exit(130)
 
 
 if __name__ == "__main__":
