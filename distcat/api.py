@@ -1,6 +1,7 @@
 """The Python API. Each call imports what it needs, so that opening a run or asking for its status is quick."""
 
 import io
+import math
 import os
 import sys
 import time
@@ -13,6 +14,7 @@ from distcat.errors import DistcatError, UsageError
 from distcat.storage import lease
 from distcat.storage.folder import Folder
 from distcat.storage.snapshot import Snapshot, require_snapshot
+from distcat.storage.status import read_status
 from distcat.storage.urls import absolute
 
 if TYPE_CHECKING:
@@ -87,11 +89,7 @@ def estimate(
 ) -> "Estimate":
     """The time, storage and memory that `categorize` would take, as `distcat run --dry-run` gives. Writes nothing."""
     started = time.monotonic()
-    from distcat.cluster.tasks import Cluster
-    from distcat.pipeline import estimate
-    from distcat.progress import Progress
-
-    named, shown = {"k": k, "granularity": granularity, "model": model}, Progress(progress)
+    named = {"k": k, "granularity": granularity, "model": model}
     request, where = _requested(
         sources,
         output,
@@ -104,8 +102,7 @@ def estimate(
         include_clutter,
         replace_sources,
     )
-    with Cluster(shown, *where) as cluster:
-        return estimate(request, cluster, shown, started)
+    return _estimate(request, where, progress, started)
 
 
 def run_study(
@@ -159,8 +156,13 @@ class Run:
         return str(self._folder)
 
     def status(self) -> dict[str, Any]:
-        """`state` (running, finished, failed, cancelled or dead), the stage's counts, and the result's summary."""
-        return lease.read_status(self._folder)
+        """`state` (running, finished, failed, cancelled or dead), the job's id, times and counts, and a summary."""
+        return read_status(self._folder)
+
+    def wait(self, timeout: float | None = None) -> dict[str, Any]:
+        """The status once no job is running, or else after `timeout` seconds."""
+        lease.wait(self._folder, math.inf if timeout is None else timeout)
+        return self.status()
 
     def cancel(self) -> bool:
         """Stop the job that is running, wherever it is. False if there was none."""
@@ -200,7 +202,7 @@ class Run:
 
     def add(
         self,
-        sources: Sources,
+        sources: Sources | None = None,
         *,
         exclude: Sources | None = None,
         include_clutter: bool | None = None,
@@ -211,18 +213,27 @@ class Run:
         replace_sources: bool = False,
         progress: bool = True,
     ) -> "Run":
-        """Place new images among the categories, whose numbers, names and members stay."""
-        from distcat.request import request_add
-
-        request = request_add(
-            self._folder,
-            _listed(sources),
-            replace_sources=replace_sources,
-            exclude=_listed(exclude),
-            include_clutter=include_clutter,
-        )
+        """Place what is new in `sources` and in those that the run remembers. Numbers, names and members stay."""
+        request = self._addition(sources, exclude, include_clutter, replace_sources)
         _execute(request, client, scheduler, workers, detach, progress)
         return self
+
+    def estimate_add(
+        self,
+        sources: Sources | None = None,
+        *,
+        exclude: Sources | None = None,
+        include_clutter: bool | None = None,
+        client: "Client | None" = None,
+        scheduler: str | None = None,
+        workers: int | None = None,
+        replace_sources: bool = False,
+        progress: bool = True,
+    ) -> "Estimate":
+        """What `add` would take, as `distcat add --dry-run` gives. Writes nothing."""
+        started = time.monotonic()
+        request = self._addition(sources, exclude, include_clutter, replace_sources)
+        return _estimate(request, (client, scheduler, workers), progress, started)
 
     def edit(self, edits: "Edits") -> "Run":
         """Apply an edits.json, or a mapping of the same shape, to the tables and the report."""
@@ -263,6 +274,19 @@ class Run:
             return None
         with self._result() as result:
             return contact_sheet(result)
+
+    def _addition(
+        self, sources: Sources | None, exclude: Sources | None, include_clutter: bool | None, replace_sources: bool
+    ) -> "Request":
+        from distcat.request import request_add
+
+        return request_add(
+            self._folder,
+            _listed(sources),
+            replace_sources=replace_sources,
+            exclude=_listed(exclude),
+            include_clutter=include_clutter,
+        )
 
     @contextmanager
     def _result(self) -> Iterator["Result"]:
@@ -356,6 +380,16 @@ def _requested(
     return request, (None, file.scheduler, file.workers) if where == (None, None, None) else where
 
 
+def _estimate(request: "Request", where: _Where, shown: bool, started: float) -> "Estimate":
+    from distcat.cluster.tasks import Cluster
+    from distcat.pipeline import estimate
+    from distcat.progress import Progress
+
+    progress = Progress(shown)
+    with Cluster(progress, *where) as cluster:
+        return estimate(request, cluster, progress, started)
+
+
 def _execute(
     request: "Request", client: "Client | None", scheduler: str | None, workers: int | None, detach: bool, shown: bool
 ) -> None:
@@ -372,6 +406,11 @@ def _execute(
             from distcat.cluster.detach import submit
             from distcat.pipeline import drive, model_to_send
 
+            if (asked := request.snapshot).result and not (asked.adding or asked.afresh):
+                progress.note(  # By the time that the driver knows, it has only its log to say so.
+                    "If the images have changed, all are sorted afresh, and their category numbers may change. "
+                    f"`distcat add {request.folder}` places new images and keeps the categories."
+                )
             submit(request.folder, request.job, partial(drive, request), partial(model_to_send, request), cluster)
         else:
             raise UsageError("--detach leaves the job on a running cluster. Name one with --scheduler ADDRESS.")

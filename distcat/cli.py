@@ -13,7 +13,7 @@ from typing import Annotated, Any
 import typer
 
 import distcat
-from distcat.errors import DistcatError, UsageError
+from distcat.errors import Cancelled, DistcatError, UsageError
 from distcat.storage.urls import absolute, redact, scheme
 
 app = typer.Typer(
@@ -44,6 +44,9 @@ IncludeClutter = Annotated[
         help="Thumbnail folders, recycle bins, ._ files and the like.  [default: skip]",
         show_default=False,
     ),
+]
+DryRun = Annotated[
+    bool, typer.Option("--dry-run", help="Estimate time, storage and memory from a sample. Writes nothing.")
 ]
 _SOURCES = "Folders, files, patterns, tar, zip or Parquet files, lists of paths, or URLs of these."
 
@@ -84,13 +87,12 @@ def run(
     detach: Detach = False,
     replace_sources: ReplaceSources = False,
     afresh: Annotated[bool, typer.Option("--afresh", help="Sort the images that `add` placed with the rest.")] = False,
-    dry_run: Annotated[
-        bool, typer.Option("--dry-run", help="Estimate time, storage and memory from a sample. Writes nothing.")
-    ] = False,
+    dry_run: DryRun = False,
 ) -> None:
     """Sort images into categories, resume a run, or cut it again.
 
     A run remembers its sources, exclusions and settings, so `distcat run -o RUN -k 30` needs no more than that.
+    If the images have changed, it sorts them all afresh. `distcat add RUN` keeps the categories.
     """
     from distcat.presets import parse_assignments
 
@@ -122,10 +124,19 @@ def demo(
 
 
 @app.command()
-def status(run: RunFolder, as_json: AsJson = False) -> None:
+def status(
+    run: RunFolder,
+    as_json: AsJson = False,
+    wait: Annotated[
+        bool, typer.Option("--wait", help="Return when the job ends, with exit status 0 only if it finished.")
+    ] = False,
+) -> None:
     """Show whether a job is running, finished, failed, cancelled or dead."""
     opened = distcat.Run(run)
-    print(json.dumps(opened.status(), indent=2)) if as_json else _print_status(opened)
+    found = opened.wait() if wait else opened.status()
+    print(json.dumps(found, indent=2)) if as_json else _print_status(opened, found)
+    if wait and found["state"] != "finished":
+        raise typer.Exit((Cancelled if found["state"] == "cancelled" else DistcatError).exit_status)
 
 
 @app.command()
@@ -155,18 +166,25 @@ def evaluate(
 @app.command()
 def add(
     run: RunFolder,
-    sources: Annotated[list[str], typer.Argument(metavar="SOURCE...", help=_SOURCES)],
+    sources: Annotated[list[str] | None, typer.Argument(metavar="[SOURCE]...", help=_SOURCES)] = None,
     exclude: Exclude = None,
     include_clutter: IncludeClutter = None,
     workers: Workers = None,
     scheduler: Scheduler = None,
     detach: Detach = False,
     replace_sources: ReplaceSources = False,
+    dry_run: DryRun = False,
 ) -> None:
-    """Place new images among the categories, which stay as they are."""
-    chosen: dict[str, Any] = {"workers": workers, "scheduler": scheduler, "detach": detach}
+    """Place new images among the categories, which stay as they are.
+
+    It looks in the sources that the run remembers, and in any that you name.
+    """
+    chosen: dict[str, Any] = {"workers": workers, "scheduler": scheduler}
     chosen |= {"exclude": exclude, "include_clutter": include_clutter, "replace_sources": replace_sources}
-    _print_status(distcat.open_run(run).add(sources, **chosen))
+    if dry_run:
+        print(distcat.Run(run).estimate_add(sources, **chosen))
+    else:
+        _print_status(distcat.Run(run).add(sources, detach=detach, **chosen))
 
 
 @app.command()
@@ -243,8 +261,8 @@ def _sorted_into(images: int, categories: int) -> str:
     return f"{_counted(images, 'image')} in {_counted(categories, 'category', 'categories')}"
 
 
-def _print_status(run: "distcat.Run") -> None:
-    status, where = run.status(), run.location
+def _print_status(run: "distcat.Run", status: dict[str, Any] | None = None) -> None:
+    status, where = status or run.status(), run.location
     counts = "{done:,}/{total:,} {unit}".format_map(status) if status["total"] else ""
     stage = " ".join(filter(None, [status["stage"], counts]))
     if status["state"] == "running":
@@ -252,8 +270,9 @@ def _print_status(run: "distcat.Run") -> None:
         print(f"running: {stage}{left}\n`distcat status {where}` follows it, and `distcat cancel {where}` stops it.")
     elif status["state"] != "finished":
         print(f"{status['state']} in {stage or 'scan'}" + (f": {status['error']}" if status["error"] else ""))
-        again = f"`distcat run -o {where}` resumes, on this machine unless you add --scheduler."
-        print("The same `distcat study` command resumes." if status["study"] else again)
+        if status["log"]:
+            print(f"Log: {status['log']}")
+        print(f"`{status['resume']}` resumes." if status["resume"] else "The same `distcat study` command resumes.")
     elif status["study"]:
         print(f"finished: the study's tables are in {where}")
     elif result := status["result"]:

@@ -11,3 +11,9 @@ class UsageError(DistcatError, ValueError):
     """A wrong call or setting."""
 
     exit_status = 2
+
+
+class Cancelled(DistcatError):
+    """The job was told to stop, by `distcat cancel`."""
+
+    exit_status = 3

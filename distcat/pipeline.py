@@ -1,7 +1,7 @@
 """The driver: the stages in order, each doing only what the run does not hold already."""
 
+import logging
 import platform
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -10,6 +10,7 @@ from typing import Any
 
 import pandas as pd
 
+from distcat.cluster.driving import driving
 from distcat.cluster.job import Job, healing
 from distcat.cluster.preflight import Needs
 from distcat.cluster.tasks import Cluster
@@ -18,7 +19,7 @@ from distcat.features.backbones import prepare
 from distcat.methods.codebook import import_learners
 from distcat.progress import Progress
 from distcat.request import REPLACING, Request
-from distcat.results.earlier import confirmed_files, earlier_result, graph_versions, kept_of
+from distcat.results.earlier import confirmed_files, earlier_result, graph_versions, is_up_to_date, kept_of
 from distcat.results.migration import migrate, opened
 from distcat.results.publish import publish
 from distcat.results.result import Result, store_result
@@ -37,13 +38,13 @@ from distcat.stages.shortlist import shortlist
 from distcat.storage.edges import Edges
 from distcat.storage.images import Images, drop_rows
 from distcat.storage.journal import read_journal
-from distcat.storage.lease import Lease, is_held
 from distcat.storage.manifest import read_manifest, write_manifest
-from distcat.storage.snapshot import Snapshot, read_snapshot, require_snapshot, write_snapshot
+from distcat.storage.snapshot import FORMAT, Snapshot, read_snapshot, require_snapshot, write_snapshot
 from distcat.storage.space import Encoding
 from distcat.storage.tables import Damaged, Store, Table
 
 _LIBRARIES = "distcat dask distributed zarr numpy scipy scikit-learn numba onnxruntime pillow".split()  # noqa: SIM905
+_COUNTS = "Files: {files:,}. Used: {ok:,}. Skipped: {skipped:,}. Failed: {failed:,}. Categories: {categories:,}."
 
 
 def categorise(job: Job, request: Request, listing: pd.DataFrame) -> None:
@@ -77,40 +78,36 @@ def categorise(job: Job, request: Request, listing: pd.DataFrame) -> None:
         snapshot = publish(result, replace(snapshot, adding=False, afresh=False), job.progress.note)
     write_snapshot(job.store.folder, replace(snapshot, seconds=snapshot.seconds | job.progress.seconds))
     _clean_up(job, snapshot, extracted, encoding)
+    job.progress.log(_COUNTS.format_map(result.pointer["summary"]), logging.INFO)
 
 
-def drive(
-    request: Request,
-    cluster: Cluster,
-    progress: Progress,
-    *,
-    evicted: Callable[[], bool] | None = None,
-    model: bytes | None = None,
-) -> None:
+def drive(request: Request, cluster: Cluster, progress: Progress, *, model: bytes | None = None) -> None:
     """Bring the run up to date. It may be stopped anywhere and called again, here or on another machine.
 
-    A detached driver gives `evicted` (see `Lease`), and as `model` the network that it could not prepare for itself.
+    A detached driver is given as `model` the network that it could not prepare for itself.
     """
-    folder, settings, detached = request.folder, request.settings, evicted is not None
-    with Lease(folder, request.job, progress.report, evicted) as lease:
-        progress.check = lease.check
-        # A job that stops at a wrong source leaves no trace, unless its status is the only way to tell of it.
-        if detached or is_held(folder):
-            lease.acquire()
+    folder, settings, adding = request.folder, request.settings, request.snapshot.adding
+    with driving(folder, request.job, "add" if adding else "run", cluster, progress) as lease:
         with progress.stage("scan"):
             store, stored = opened(folder)
             job = Job(store, settings, cluster, progress)
             listing = _scan(job, request, stored)
-            healing(progress, partial(check_fit, job, listing, model))
+            healing(progress, partial(check_fit, job, listing, model, adding))
             lease.acquire()
-            migrate(folder)
-            job = replace(job, store=Store(folder, store.adopted))
+            if (stored := read_snapshot(folder)) is None or stored.format < FORMAT:
+                migrate(folder)
+                stored = read_snapshot(folder)
+            job, asked = replace(job, store=Store(folder, store.adopted)), request.over(stored, _versions())
+            if adding and lease.follows_finished and is_up_to_date(job, asked, listing):
+                write_snapshot(folder, replace(asked, adding=False))
+                progress.note(f"Nothing is new: the table has all {len(listing):,} files as they are.")
+                return
             write_manifest(folder, listing)
             cluster.require(Needs(folder, probes(listing)))
             healing(progress, partial(store_model, job.store, settings, model))
-            if detached:
+            if cluster.host:
                 cluster.connect()  # Checks the workers while the submitter still watches.
-            write_snapshot(folder, request.over(read_snapshot(folder), _versions()))
+            write_snapshot(folder, asked)
 
         try:
             healing(progress, partial(categorise, job, request, listing))
@@ -128,8 +125,8 @@ def estimate(request: Request, cluster: Cluster, progress: Progress, started: fl
     with progress.stage("scan"):
         listing = _scan(job, request, stored)
     with progress.stage("sample"):
-        cluster.require(Needs(files=probes(listing)))
-        return dry_run(job, listing, started)
+        cluster.require(Needs(probes=probes(listing)))
+        return dry_run(job, listing, request.snapshot.adding, started)
 
 
 def model_to_send(request: Request) -> bytes | None:

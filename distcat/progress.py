@@ -1,5 +1,6 @@
 """The stage in hand: its counts, rate and time left, as a bar on a terminal and as plain lines elsewhere."""
 
+import logging
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -18,17 +19,22 @@ def clock(seconds: float) -> str:
 
 
 class Progress:
-    """Writes to standard error unless `shown` is false. `check` is called often, and raises to stop the job."""
+    """Writes to standard error unless `shown` is false.
+
+    `check` is called often, and raises to stop the job. `log` gets each note and its level, shown or not.
+    """
 
     def __init__(self, shown: bool = True) -> None:
         self.seconds: dict[str, float] = {}
         self.check: Callable[[], None] = lambda: None
+        self.log: Callable[[str, int], None] = lambda text, level: None
         self._console = Console(file=sys.stderr, quiet=not shown, markup=False, highlight=False, soft_wrap=True)
         self._bar: bars.Progress | None = None
         self._stage, self._unit, self._done, self._total = "", "", 0, 0
         self._counted_from, self._skipped, self._last_line = 0.0, 0, 0.0
 
-    def note(self, text: str) -> None:
+    def note(self, text: str, level: int = logging.INFO) -> None:
+        self.log(text, level)
         self._console.print(text)
 
     @contextmanager
@@ -36,6 +42,7 @@ class Progress:
         self.check()
         self._stage, self._unit, self._done, self._total = name, "", 0, 0
         started = self._last_line = time.monotonic()
+        self.log(f"{name:<10} started", logging.INFO)
         if self._console.is_terminal and not self._console.quiet:
             columns = bars.TextColumn(f"{name:<10}"), bars.BarColumn(), bars.TextColumn("{task.description}")
             self._bar = bars.Progress(*columns, console=self._console, transient=True, refresh_per_second=4)
@@ -65,7 +72,7 @@ class Progress:
             self._bar.update(self._bar.task_ids[0], description=text, total=self._total, completed=self._done)
         elif time.monotonic() - self._last_line > _LINE_SECONDS:
             self._last_line = time.monotonic()
-            self.note(f"{self._stage:<10} {text}")
+            self._console.print(f"{self._stage:<10} {text}")
 
     def report(self) -> dict[str, Any]:
         counts = {"done": self._done, "total": self._total, "unit": self._unit}

@@ -54,12 +54,10 @@ def request_run(
     include_clutter: bool | None = None,
 ) -> Request:
     """`exclude` and `include_clutter` replace what the run remembers, unless they are None."""
-    snapshot, given = read_snapshot(folder), _by_stored_name(sources)
+    snapshot, given = read_snapshot(folder), _by_stored_name(sources, replace_sources)
     check_usable(folder)
     if is_study(folder):
         raise UsageError(f"{folder} holds a study. Resume it by its `distcat study` command, or give -o a new folder.")
-    if replace_sources and not given:
-        raise UsageError("--replace-sources needs every source that the run is to have. Name them.")
     settings = resolve(preset, *changes, earlier=snapshot.settings if snapshot else None).model_dump(mode="json")
     if snapshot is None:
         if not given:
@@ -88,12 +86,10 @@ def request_add(
     exclude: Sequence[str] = (),
     include_clutter: bool | None = None,
 ) -> Request:
-    """`exclude` joins the patterns that the run remembers."""
-    snapshot, given = require_snapshot(folder), _by_stored_name(sources)
+    """`sources` and `exclude` join those that the run remembers, and may be empty."""
+    snapshot, given = require_snapshot(folder), _by_stored_name(sources, replace_sources)
     if snapshot.result is None:
         raise UsageError(f"{folder} has no result to add to yet. Finish it first: `distcat run -o {folder}`.")
-    if not given:
-        raise UsageError("There is nothing to add. Name a folder, file, pattern or URL.")
     settings = snapshot.result["settings"]
     snapshot = _leaving_out(snapshot, [*snapshot.exclude, *exclude], include_clutter)
     if replace_sources:
@@ -113,7 +109,9 @@ def _with_sources(snapshot: Snapshot, given: dict[str, str]) -> Snapshot:
     return replace(snapshot, sources=list(given), added=[], redacted=[], adding=False)
 
 
-def _by_stored_name(sources: Sequence[str]) -> dict[str, str]:
+def _by_stored_name(sources: Sequence[str], replace_sources: bool) -> dict[str, str]:
+    if replace_sources and not sources:
+        raise UsageError("--replace-sources needs every source that the run is to have. Name them.")
     if not all(map(str, sources)):
         raise UsageError("A source is an empty string. Give a folder, file, pattern or URL.")
     names = PublicNames()

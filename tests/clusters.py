@@ -44,8 +44,9 @@ class DaskProcesses:
         where = ["--host", self.host, "--port", self._port, "--dashboard-address", f"127.0.0.1:{self._dashboard}"]
         self.scheduler = self._start(prefix, "scheduler", *where, "--protocol", self.protocol, "--no-dashboard")
 
-    def start_worker(self, prefix=(), host="127.0.0.1", env=None):
+    def start_worker(self, prefix=(), host="127.0.0.1", env=None, options=()):
         where = ["--host", host, "--dashboard-address", "127.0.0.1:0", "--no-dashboard", "--protocol", self.protocol]
+        where += options
         self.workers.append(
             self._start(prefix, "worker", self.address, *where, "--nthreads=1", "--preload", __file__, env=env)
         )

@@ -2,16 +2,19 @@
 
 import json
 import os
+import shlex
 import shutil
 import signal
 import subprocess
 import sys
 import time
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
 import psutil
 import pytest
+from distributed import LocalCluster
 
 import distcat
 from tests.archives import QUICK_ARGUMENTS, cli, command, snapshot, write_archive
@@ -136,6 +139,26 @@ def test_a_detached_job_is_running_while_its_driver_moves_to_another_worker(argu
     assert_undisturbed(run, undisturbed, shards)
 
 
+def test_a_detached_driver_whose_workers_keep_dying_fails_with_the_cause(arguments, cluster, run, undisturbed):
+    def next_driver(last):
+        report = json.loads((run / "store/status.json").read_text())
+        return report["pid"] != last and report["stage"] == "shortlist" and report["pid"]
+
+    cluster.start_worker()  # Held tasks may fill the others.
+    cluster.hold("shortlist")
+    succeeds(*arguments, "--detach")
+    pid = None
+    for _ in range(4):
+        cluster.end_worker(pid := wait_for(partial(next_driver, pid)), "killed")
+    wait_for(lambda: state(run) == "failed")
+    status = distcat.Run(run).status()
+    assert "died 4 times in shortlist" in status["error"]
+    cluster.release()
+    succeeds(*shlex.split(status["resume"])[1:])
+    assert distcat.Run(run).wait()["state"] == "finished"
+    assert_undisturbed(run, undisturbed)
+
+
 def test_a_detached_job_is_cancelled_while_its_driver_moves(arguments, cluster, run):
     cluster.hold("shortlist")
     succeeds(*arguments, "--detach")
@@ -161,6 +184,39 @@ def test_a_live_run_refuses_a_second_driver_and_stops_when_cancelled(arguments, 
     shards = snapshot(run, SHARDS)
     succeeds(*arguments)
     assert_undisturbed(run, undisturbed, shards)
+
+
+def test_a_job_that_is_cancelled_exits_with_3_and_one_that_is_terminated_with_130(arguments, cluster, run):
+    cluster.hold("extract")
+    for stop, expected in (lambda: succeeds("cancel", run), 3), (lambda: driver.terminate(), 130):
+        with subprocess.Popen(command(*arguments)) as driver:
+            wait_for(lambda: (run / "run.json").exists() and state(run) == "running")
+            stop()
+        assert (driver.returncode, state(run)) == (expected, "cancelled")
+        waited = cli("status", run, "--wait")
+        assert waited.returncode == 3
+        assert f"`distcat run -o {run} --scheduler {cluster.address}` resumes" in waited.stdout
+
+
+def test_a_detached_driver_is_sized_against_its_workers_limit(photos, run, tmp_path):
+    with DaskProcesses(tmp_path / "control") as cluster:
+        cluster.start_scheduler()
+        cluster.start_worker(options=["--memory-limit", "680MB"])
+        refused = cli("run", photos, "-o", run, *QUICK_ARGUMENTS, "--scheduler", cluster.address, "--detach")
+    assert (refused.returncode, "its worker may use 544.0 MB" in refused.stderr) == (1, True), refused.stderr
+    assert state(run) == "failed"
+
+
+@pytest.mark.parametrize("detach", [False, True])
+def test_an_adaptive_cluster_that_starts_with_no_workers_does_the_job(photos, run, undisturbed, detach):
+    local = {"host": "127.0.0.1", "protocol": "tcp://", "dashboard_address": "127.0.0.1:0"}
+    with LocalCluster(n_workers=0, threads_per_worker=1, memory_limit=None, **local) as cluster:
+        cluster.adapt(minimum=0, maximum=2, interval="200ms")
+        where = ["--scheduler", cluster.scheduler_address, *["--detach"] * detach]
+        succeeds("run", photos, "-o", run, "-k", 3, *QUICK_ARGUMENTS, *where)
+        succeeds("status", run, "--wait")
+        wait_for(lambda: not cluster.workers)
+    assert_undisturbed(run, undisturbed)
 
 
 def test_a_detached_job_that_fails_tells_why(photos, cluster, run):

@@ -207,9 +207,11 @@ def kill_at(patch, is_fatal):
     """From the first write that is fatal, the driver changes nothing in the run but its lease."""
     write, delete, dead, driver = Folder.write, Folder.delete, [], threading.current_thread()
 
+    lease = "store/status", "store/claims", "logs/"
+
     def dying(real):
         def call(self, name, *arguments, **options):
-            is_drivers = threading.current_thread() is driver and not name.startswith(("store/status", "store/claims"))
+            is_drivers = threading.current_thread() is driver and not name.startswith(lease)
             if is_drivers and (dead or is_fatal(name)):
                 dead.append(name)
                 raise Killed

@@ -3,7 +3,9 @@
 import asyncio
 import hashlib
 import uuid
-from dataclasses import dataclass, field
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -16,6 +18,9 @@ from distcat.storage.urls import redact
 if TYPE_CHECKING:
     from distributed import Client
 
+Probe = list[dict[str, Any]]  # Neighbouring rows of the listing. To read any one of them is to have access there.
+
+_TOKEN = "store/probe/driver"
 _passed: set[str] = set()
 
 
@@ -29,17 +34,23 @@ def build() -> str:
 
 @dataclass(frozen=True)
 class Needs:
-    """What a job asks of each worker. `files` has a row of the listing for each source."""
+    """What a job asks of each worker."""
 
     folder: Folder | None = None
-    files: list[dict[str, Any]] = field(default_factory=list, repr=False)
+    probes: list[Probe] = field(default_factory=list, repr=False)
     build: str = field(default_factory=build)
     token: str = field(default_factory=lambda: uuid.uuid4().hex)
 
-    def announce(self) -> None:
-        """Leave a token in the run. A worker that has a folder of the same name to itself will not find it."""
-        if self.folder:
-            self.folder.write("store/probe/driver", self.token.encode())
+    def announced(self) -> "Needs":
+        """For the driver. Without the probes that it cannot read itself, which are no worker's fault.
+
+        It leaves a token in the run. A worker that has a folder of the same name to itself will not find it.
+        """
+        with ThreadPoolExecutor(len(self.probes) + 1) as threads:
+            problems = threads.map(_reading_problem, self.probes)
+            if self.folder:
+                self.folder.write(_TOKEN, self.token.encode())
+        return replace(self, probes=[probe for probe, why in zip(self.probes, problems, strict=True) if not why])
 
     def problem(self) -> str:
         """Why this process cannot do the job's tasks; empty if it can."""
@@ -56,25 +67,41 @@ class Needs:
         return ""
 
     def _storage_problem(self) -> str:
-        if self.folder:
-            if self.folder.read("store/probe/driver") != self.token.encode():
-                return f"does not see the run at {self.folder}"
-            self.folder.write("store/probe/worker", self.token.encode())
-        if self.files:
-            from distcat.sources.reading import can_read
+        with ThreadPoolExecutor(len(self.probes) + 1) as threads:
+            problems = threads.map(_reading_problem, self.probes)
+            return self._run_problem() or next(filter(None, problems), "")
 
-            for file in self.files:
-                if reason := can_read(file):
-                    return f"cannot read {file['path']} ({reason})"
+    def _run_problem(self) -> str:
+        if not self.folder:
+            return ""
+        if self.folder.read(_TOKEN) != self.token.encode():
+            return f"does not see the run at {self.folder}"
+        own = f"store/probe/{uuid.uuid4().hex}"  # A bucket throttles many writers of one object.
+        self.folder.write(own, b"")
+        with suppress(OSError, DistcatError):  # A worker needs no right to delete.
+            self.folder.delete(own)
         return ""
+
+
+def _reading_problem(probe: Probe) -> str:
+    from distcat.sources.reading import can_read
+
+    for file in probe:
+        if not (reason := can_read(file)):
+            return ""
+    return f"cannot read {file['path']} ({reason})"
 
 
 def refusal(problems: dict[str, str]) -> DistcatError:
     lines = "".join(f"\n  {worker} {problem}" for worker, problem in sorted(problems.items()))
-    return DistcatError(
-        f"Not every worker can do this job:{lines}\nInstall the same distcat on each, and keep the sources and the run "
-        "where all of them have access: in a bucket, or on a shared disk under the same path."
-    )
+    remedies = {
+        "Install the same distcat on each."
+        if problem.startswith(("has distcat", "cannot load distcat"))
+        else "Keep the sources and the run where all of them have access: in a bucket for which each has credentials, "
+        "or on a shared disk under the same path."
+        for problem in problems.values()
+    }
+    return DistcatError(f"Not every worker can do this job:{lines}\n{' '.join(sorted(remedies))}")
 
 
 def check_workers(client: "Client", needs: Needs) -> None:

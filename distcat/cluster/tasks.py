@@ -1,11 +1,12 @@
 """Running a stage's tasks, a bounded number at a time, with progress and a prompt stop."""
 
+import logging
 import queue
 import time
 import uuid
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from itertools import islice
 from typing import TYPE_CHECKING, Any
@@ -13,9 +14,10 @@ from typing import TYPE_CHECKING, Any
 from distcat.cluster.preflight import Needs, check_workers, refusal
 from distcat.errors import DistcatError, UsageError
 from distcat.progress import Progress
+from distcat.storage.log import Retries, take_retries
 
 if TYPE_CHECKING:
-    from distributed import Client, Future
+    from distributed import Client, Future, Worker
 
 _POLL_SECONDS = 0.2
 _BAG_PARTITIONS = 64
@@ -30,6 +32,22 @@ class Task:
     size: int = 1
 
 
+@dataclass(frozen=True)
+class Host:
+    """The worker that a detached driver runs on, and the options with which it was submitted."""
+
+    worker: "Worker"
+    options: list[str]
+
+    def is_closing(self) -> bool:
+        return self.worker.status.name in ("closing", "closed")
+
+    def usable_memory(self) -> int | None:
+        """In bytes. Beyond it, Dask pauses the worker or kills it. None where the worker has no limit."""
+        manager = self.worker.memory_manager
+        return int(manager.memory_limit * (manager.memory_pause_fraction or 1)) if manager.memory_limit else None
+
+
 class Cluster:
     """Connects at the first task, so a job with none to run starts no cluster."""
 
@@ -39,6 +57,8 @@ class Cluster:
         client: "Client | None" = None,
         scheduler: str | None = None,
         workers: int | None = None,
+        *,
+        host: Host | None = None,
     ) -> None:
         if sum(choice is not None for choice in (client, scheduler, workers)) > 1:
             raise UsageError("--workers sizes a local cluster, and --scheduler or a client names another. Give one.")
@@ -46,6 +66,7 @@ class Cluster:
             raise UsageError(f"--workers must be from 1 to {_MOST_WORKERS}, not {workers}.")
         self._progress, self._client, self._scheduler, self._workers = progress, client, scheduler, workers
         self._is_local = client is None and scheduler is None
+        self.host = host
         self._stack = ExitStack()
         self._needs = Needs()
         self._checked = self._announced = False
@@ -54,11 +75,32 @@ class Cluster:
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        with self._stack:
+            self._raise_if_lost(error)
+
+    @property
+    def options(self) -> list[str]:
+        """The options of a command that is to run in the same place."""
+        if self.host:
+            return self.host.options
+        if self._is_local:
+            return ["--workers", str(self._workers)] if self._workers else []
+        address = self._scheduler or getattr(self._client and self._client.scheduler, "address", "")
+        return ["--scheduler", address] if address and not address.startswith("inproc") else []
+
+    @contextmanager
+    def explaining(self) -> Iterator[None]:
+        """Within, a lost scheduler is told as such, as it is when the cluster is left."""
+        try:
+            yield
+        except Exception as error:
+            self._raise_if_lost(error)
+            raise
+
+    def _raise_if_lost(self, error: BaseException | None) -> None:
         # Dask has many errors for a scheduler that went away during a call.
         unforeseen = isinstance(error, Exception) and not isinstance(error, DistcatError)
-        lost = unforeseen and self._client is not None and self._client.status != "running"
-        self._stack.close()
-        if lost:
+        if unforeseen and self._client is not None and self._client.status != "running":
             raise _lost_scheduler() from error
 
     def require(self, needs: Needs) -> None:
@@ -76,7 +118,7 @@ class Cluster:
             self._progress.note(f"Dashboard: {self._client.dashboard_link}")
         if not self._checked:
             self._wait_for_a_worker(self._client)
-            self._needs.announce()
+            self._needs = self._needs.announced()
             if not self._is_local:
                 check_workers(self._client, self._needs)
             self._checked = True
@@ -88,7 +130,8 @@ class Cluster:
         def submit() -> Iterator[tuple["Future", Task]]:
             for task in tasks:
                 key = f"{stage}-{uuid.uuid4().hex}"
-                yield self.connect().submit(_Runner(stage, self._needs), task, key=key), task
+                client = self.connect()  # First, as it settles the needs.
+                yield client.submit(_Runner(stage, self._needs), task, key=key), task
 
         return self._collect(submit())
 
@@ -119,7 +162,7 @@ class Cluster:
         ended: queue.SimpleQueue[Future] = queue.SimpleQueue()
         running: dict[Future, tuple[int, int]] = {}
         results: list[Any] = []
-        window = 256
+        window, retries = 256, Retries()
         try:
             while True:
                 for future, task in islice(submitted, window - len(running)):
@@ -132,7 +175,8 @@ class Cluster:
                     return results
                 future = self._next_ended(ended)
                 place, size = running.pop(future)
-                results[place] = unwrap(_result(future))
+                results[place], own = unwrap(_result(future))
+                retries += own
                 future.release()
                 if isinstance(results[place], BaseException):
                     raise results[place]
@@ -140,6 +184,8 @@ class Cluster:
         finally:
             for future in running:
                 future.release()
+            if retries.count:
+                self._progress.note(retries.told("in the workers"), logging.WARNING)
 
     def _next_ended(self, ended: "queue.SimpleQueue[Future]") -> "Future":
         while True:
@@ -150,8 +196,12 @@ class Cluster:
                 return ended.get(timeout=_POLL_SECONDS)
 
     def _wait_for_a_worker(self, client: "Client") -> None:
-        if not client.nthreads():
-            self._progress.note("The cluster has no workers yet. Waiting for the first to join.")
+        if client.nthreads():
+            return
+        self._progress.note("The cluster has no workers yet. Waiting for the first to join.")
+        # An adaptive cluster starts a worker only for a task, and keeps its last one for as long as it holds a result.
+        demand = client.submit(int, key=f"start-{uuid.uuid4().hex}")
+        self._stack.callback(demand.release)
         while not client.nthreads():
             self._progress.check()
             time.sleep(_POLL_SECONDS)
@@ -163,7 +213,10 @@ class _Runner:
     def __init__(self, stage: str, needs: Needs) -> None:
         self.__name__, self._needs = stage, needs
 
-    def __call__(self, task: Task) -> Any:
+    def __call__(self, task: Task) -> tuple[Any, Retries]:
+        return self._outcome(task), take_retries()
+
+    def _outcome(self, task: Task) -> Any:
         if problem := self._needs.problem():
             from distributed import get_worker
 

@@ -9,10 +9,11 @@ from uuid import uuid4
 
 import pandas as pd
 
+from distcat.cluster.driving import driving
 from distcat.cluster.job import Job, healing
 from distcat.cluster.preflight import Needs
 from distcat.cluster.tasks import Cluster
-from distcat.errors import UsageError
+from distcat.errors import Cancelled, UsageError
 from distcat.features.backbones import prepare
 from distcat.methods.codebook import import_learners
 from distcat.papers import randomise
@@ -25,7 +26,6 @@ from distcat.results.migration import opened
 from distcat.stages.extract import extract, feature_table, store_model
 from distcat.stages.scan import probes, scan
 from distcat.storage.folder import Folder
-from distcat.storage.lease import Cancelled, Lease
 from distcat.storage.manifest import read_manifest, write_manifest
 from distcat.storage.snapshot import check_usable, mark_study, read_snapshot
 from distcat.storage.tables import Store
@@ -43,8 +43,7 @@ def drive_study(plan: Plan, folder: Folder, cluster: Cluster, progress: Progress
         progress.note("Plots need matplotlib, from distcat's `papers` extra. This study will write its tables only.")
     job = Job(Store(folder), plan.points[0].settings, cluster, progress)
     try:
-        with Lease(folder, uuid4().hex, progress.report) as lease:
-            progress.check = lease.check
+        with driving(folder, uuid4().hex, "study", cluster, progress) as lease:
             with progress.stage("scan"):
                 listing = scan(job, [plan.images], read_manifest(opened(folder)[0].folder))
                 classes = find_classes(listing, plan.images)

@@ -1,5 +1,6 @@
 """What a job takes over from the result before it."""
 
+import logging
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -10,12 +11,13 @@ from distcat.methods.assignments import Assignments, find
 from distcat.results.result import Result
 from distcat.stages.codebook import CODEBOOK
 from distcat.stages.encode import WEIGHTS, WORDS
+from distcat.stages.extract import feature_table, read_facts, unsettled
 from distcat.stages.match import EDGES
 from distcat.stages.shortlist import SHORTLIST
 from distcat.storage.edges import Inherited
 from distcat.storage.images import Images, file_keys
 from distcat.storage.snapshot import Snapshot
-from distcat.storage.tables import Table
+from distcat.storage.tables import Damaged, Table
 
 
 @dataclass(frozen=True)
@@ -46,9 +48,26 @@ class Kept:
 def earlier_result(job: Job, snapshot: Snapshot) -> Result | None:
     result = Result(job.store, snapshot.result) if snapshot.result else None
     if result and not result.table("result").has():
-        job.progress.note("The earlier result is damaged. Sorting all the images afresh.")
+        job.progress.note("The earlier result is damaged. Sorting all the images afresh.", logging.WARNING)
         return None
     return result
+
+
+def is_up_to_date(job: Job, snapshot: Snapshot, listing: pd.DataFrame) -> bool:
+    """Whether the published result is of these very files, and none of them is worth another try."""
+    if not (snapshot.result and snapshot.is_published) or snapshot.result["unconfirmed"]:
+        return False
+    if snapshot.result["summary"]["files"] != len(listing):
+        return False
+    result, listed = Result(job.store, snapshot.result), listing.drop(columns="address").sort_values("path")
+    try:
+        return (
+            result.settings == job.settings
+            and all(np.array_equal(listed[name], result.files[name]) for name in listed)
+            and not unsettled(file_keys(listing), read_facts(feature_table(job.store, job.settings))).any()
+        )
+    except Damaged:
+        return False
 
 
 def confirmed_files(earlier: Result | None) -> pd.DataFrame | None:
@@ -64,8 +83,17 @@ def kept_of(earlier: Result | None, job: Job, files: pd.DataFrame, images: Image
     """`add` keeps all. So does a run of the same images, as far as its settings are the same."""
     if earlier is None:
         return Kept()
-    if afresh or not (adding or _is_the_same_archive(earlier, files, images)):
+    if afresh:
         return Kept(earlier.assignments)
+    if not (adding or _is_the_same_archive(earlier, files, images)):
+        job.progress.note(
+            "The images have changed, so all are sorted afresh, and their category numbers may change. "
+            f"`distcat add {job.store.folder}` places new images and keeps the categories.",
+            logging.WARNING,
+        )
+        return Kept(earlier.assignments)
+    if earlier.settings != job.settings:
+        job.progress.note("The settings have changed, so the categories are made anew, and their numbers may change.")
     categories = earlier.settings == job.settings and len(earlier.edges.images) > 0
     kept = Kept(earlier.assignments, categories, paths=earlier.files["path"] if adding else None)
     codebook, weights, edges = map(earlier.table, ("codebook", "weights", "edges"))

@@ -48,7 +48,7 @@ class Estimate:
 
     files: int
     to_extract: int
-    threads: int
+    threads: int  # 0 for an `add` that has no file to read, and so needs no sample.
     seconds: float
     storage: int
     passing_storage: int  # At most this much more is held for a while.
@@ -56,6 +56,8 @@ class Estimate:
     worker_memory: int
 
     def __str__(self) -> str:
+        if not self.threads:
+            return f"Files:   {self.files:,}, of which none is new"
         transient = f", and up to {size(self.passing_storage)} more for a while" if self.passing_storage else ""
         return (
             f"Files:   {self.files:,}, of which {self.to_extract:,} are still to extract\n"
@@ -65,39 +67,48 @@ class Estimate:
         )
 
 
-def dry_run(job: Job, listing: pd.DataFrame, started: float) -> Estimate:
-    needs = _estimate(job, listing, prepare(job.settings.features), started)
-    _refuse_misfit(job.store.folder, needs)
+def dry_run(job: Job, listing: pd.DataFrame, adding: bool, started: float) -> Estimate:
+    files, new = len(listing), _to_extract(job, listing)
+    if adding and not new:
+        return Estimate(files, 0, 0, round(time.monotonic() - started, 1), 0, 0, 0, 0)
+    needs = _estimate(job, listing, new, adding, _model(job), started)
+    _refuse_misfit(job, needs)
     return needs
 
 
-def check_fit(job: Job, listing: pd.DataFrame, model: bytes | None) -> None:
+def check_fit(job: Job, listing: pd.DataFrame, model: bytes | None, adding: bool) -> None:
     """Refuse a job that cannot fit. Only one whose upper bounds do not fit pays for a sample."""
     settings, files = job.settings, len(listing)
+    has_memory = _driver_memory(settings, files, files) <= _memory_allowed(job)[0]
 
     def surely_fits(new: int) -> bool:
+        if not new:  # A detached driver may have come to a smaller worker than the one that extracted.
+            return has_memory or not job.cluster.host
         each = _MOST_PICTURE_BYTES + settings.features.max_features * _MOST_FEATURE_BYTES
-        has_room = new * each + _graph_bytes(settings, files, files) <= _free_space(job.store.folder)
-        return not new or (has_room and _driver_memory(settings, files, files) <= _memory_limit())
+        return has_memory and new * each + _graph_bytes(settings, files, files) <= _free_space(job.store.folder)
 
-    if not (surely_fits(files) or surely_fits(_to_extract(job, listing))):
-        stored = feature_table(job.store, settings, "model")
-        if model is None:
-            model = stored_weights(stored) if stored.has() else prepare(settings.features)
-        _refuse_misfit(job.store.folder, _estimate(job, listing, model, time.monotonic()))
+    if not (surely_fits(files) or surely_fits(new := _to_extract(job, listing))):
+        model = _model(job) if model is None else model
+        _refuse_misfit(job, _estimate(job, listing, new, adding, model, time.monotonic()))
 
 
-def _estimate(job: Job, listing: pd.DataFrame, model: bytes, started: float) -> Estimate:
-    settings, files, new = job.settings, len(listing), _to_extract(job, listing)
-    threads = sum(job.cluster.connect().nthreads().values())
+def _model(job: Job) -> bytes:
+    stored = feature_table(job.store, job.settings, "model")
+    return stored_weights(stored) if stored.has() else prepare(job.settings.features)
+
+
+def _estimate(job: Job, listing: pd.DataFrame, new: int, adding: bool, model: bytes, started: float) -> Estimate:
+    settings, files = job.settings, len(listing)
+    threads = sum(job.cluster.connect().nthreads().values()) or 1  # An adaptive cluster may have let all go again.
     file, costs, measuring_seconds, worker_bytes, descriptors = _sampled(job, listing, model, threads)
     learn_seconds, learning = learning_costs(descriptors, settings)
     images = files * file.images
     edges, held = images * min(settings.shortlist.size, images), images * costs.local_bytes
     compared = images if images <= partitions.EXACT_IMAGES else partitions.PROBES * partitions.PARTITION_IMAGES
     each_image = costs.encode_seconds + compared * (costs.search_seconds + costs.dedupe_seconds)
-    spread = new * file.extract_seconds + images * each_image + edges * costs.match_seconds
-    sample = min(settings.codebook.max_sample, settings.codebook.share * images * costs.descriptors)
+    searched = new / files if adding else 1  # An `add` searches for its new images alone, and learns no codebook.
+    spread = new * file.extract_seconds + searched * (images * each_image + edges * costs.match_seconds)
+    sample = 0 if adding else min(settings.codebook.max_sample, settings.codebook.share * images * costs.descriptors)
     on_driver = sample * min(settings.codebook.words, sample) * learn_seconds + edges * _DRIVER_EDGE_SECONDS
     pictures = new * (file.feature_bytes + file.thumbnail_bytes * 4 / 3)  # The report has them in Base64.
     in_task = 2 * min(held, match.TASK_BYTES) if held > rows.CACHE_BYTES else min(2 * held, _SHORT_TASK_BYTES)
@@ -114,17 +125,29 @@ def _estimate(job: Job, listing: pd.DataFrame, model: bytes, started: float) -> 
     )
 
 
-def _refuse_misfit(folder: Folder, needs: Estimate) -> None:
+def _refuse_misfit(job: Job, needs: Estimate) -> None:
+    folder, (allowed, refusal) = job.store.folder, _memory_allowed(job)
     if needs.storage > (free := _free_space(folder)):
         raise DistcatError(
             f"The run needs about {size(needs.storage)}, and the disk that holds {folder} has {size(int(free))} free. "
             "Free some space, or give -o a larger disk or a bucket."
         )
-    if needs.driver_memory > (limit := _memory_limit()):
+    if needs.driver_memory > allowed:
         raise DistcatError(
-            f"The driver needs about {size(needs.driver_memory)} of memory for {needs.files:,} files, and its machine "
-            f"allows {size(limit)}. Drive the job from a larger machine, or lower shortlist.size."
+            f"The driver needs about {size(needs.driver_memory)} of memory for {needs.files:,} files, and {refusal}, "
+            "or lower shortlist.size."
         )
+
+
+def _memory_allowed(job: Job) -> tuple[int, str]:
+    """The driver's limit in bytes, and what to say to a job that is over it."""
+    limit, host = _memory_limit(), job.cluster.host
+    if host and (usable := host.usable_memory()) and usable < limit:
+        return usable, (
+            f"its worker may use {size(usable)} before Dask stops it. Raise the workers' memory limit, "
+            "drive the job without --detach"
+        )
+    return limit, f"its machine allows {size(limit)}. Drive the job from a larger machine"
 
 
 def _sampled(job: Job, listing: pd.DataFrame, model: bytes, threads: int) -> Costs:

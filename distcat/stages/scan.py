@@ -7,6 +7,7 @@ from functools import partial
 import pandas as pd
 
 from distcat.cluster.job import Job
+from distcat.cluster.preflight import Probe
 from distcat.cluster.tasks import Task
 from distcat.errors import UsageError
 from distcat.features.decoding import IMAGE_SUFFIXES, looks_like_image
@@ -15,7 +16,8 @@ from distcat.sources.reading import read_files
 from distcat.sources.scanning import list_sources
 from distcat.storage.urls import redact
 
-_PROBES = 8  # Files that each worker must be able to open, spread over the listing.
+_PROBES = 8  # Places that each worker must be able to read, spread over the listing.
+_PROBE_FILES = 3  # at each, so that one bad file is not taken for a worker without access
 
 
 def scan(
@@ -95,6 +97,8 @@ def _has_an_image(listing: pd.DataFrame) -> bool:
     return False
 
 
-def probes(listing: pd.DataFrame) -> list[dict]:
+def probes(listing: pd.DataFrame) -> list[Probe]:
     usable = listing[listing["problem"] == ""]
-    return usable.iloc[:: max(1, len(usable) // _PROBES)].to_dict("records")
+    last = max(len(usable) - _PROBE_FILES, 0)
+    starts = sorted({last * number // (_PROBES - 1) for number in range(_PROBES)}) if len(usable) else []
+    return [usable.iloc[start : start + _PROBE_FILES].to_dict("records") for start in starts]

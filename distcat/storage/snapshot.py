@@ -69,12 +69,12 @@ def is_study(folder: Folder) -> bool:
 def read_snapshot(folder: Folder) -> Snapshot | None:
     """From run.json or, where that is missing or damaged, from its copy."""
     damage = None
-    for name in (_NAME, _COPY) if is_run(folder) else ():
+    for name in _NAME, _COPY:
         if (data := folder.read(name)) is None:
             continue
         try:
             fields = json.loads(data)
-            if fields["format"] > FORMAT:
+            if fields["format"] > FORMAT and is_run(folder):
                 raise DistcatError(
                     f"{folder} was written by a newer distcat (format {fields['format']}; this one reads up to "
                     f"{FORMAT}). Upgrade distcat to open it."
@@ -82,7 +82,7 @@ def read_snapshot(folder: Folder) -> Snapshot | None:
             return Snapshot(**fields)
         except (ValueError, TypeError, KeyError) as error:
             damage = damage or f"{folder}/{name} is damaged ({error})"
-    if damage:
+    if damage and is_run(folder):  # Otherwise the file is another program's.
         raise DistcatError(
             f"{damage}, and has no whole copy. Delete that file, and run `distcat run SOURCE... -o {folder}` with the "
             "run's options and every one of its sources, also those that `add` brought. Your edits are kept."

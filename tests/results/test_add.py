@@ -68,6 +68,50 @@ def test_a_run_can_grow_twice_be_searched_and_be_cut_again(finished, more, tmp_p
     assert (recut.notna().sum(), recut.nunique()) == (33, 4)
 
 
+def test_add_with_no_source_takes_what_is_new_in_the_remembered_ones(sort, photos, tmp_path, client):
+    run = sort(photos, tmp_path / "run")
+    before, untouched = categories(run), snapshot(tmp_path / "run")
+    write_archive(photos, count=1, seed=1)
+    assert run.estimate_add(client=client).to_extract == 3
+    assert snapshot(tmp_path / "run") == untouched
+    after = categories(run.add(client=client))
+    assert (len(after), after[before.index].equals(before)) == (27, True)
+    (photos / "coins/1-0.jpg").rename(photos / "coins/renamed.jpg")
+    assert str(photos / "coins/renamed.jpg") in categories(run.add(client=client))
+    with pytest.raises(distcat.UsageError, match="needs every source"):
+        run.add(replace_sources=True)
+
+
+def test_an_add_with_nothing_new_needs_no_cluster_and_leaves_the_tables_alone(finished):
+    before, nowhere = snapshot(finished), ["--scheduler", "tcp://127.0.0.1:1"]
+    assert cli("add", finished, "--dry-run", *nowhere).stdout == "Files:   24, of which none is new\n"
+    assert snapshot(finished) == before
+    done = cli("add", finished, *nowhere)
+    assert (done.returncode, "Nothing is new" in done.stderr) == (0, True), done.stderr
+    written = {path.name for path, _ in snapshot(finished).items() - before.items() if path in before}
+    assert written <= {".distcat", "run.json", "snapshot.json", "status.json"}
+
+
+def test_an_add_with_nothing_new_finishes_what_the_job_before_it_left(sort, photos, tmp_path, client, capsys):
+    run = sort(photos, tmp_path / "run")
+    (photos / "coins/0-0.jpg").unlink()
+    with interrupted("distcat.pipeline._clean_up"):
+        run.add(client=client)
+    for is_quick in False, True:
+        run.add(client=client)
+        assert ("Nothing is new" in capsys.readouterr().err) == is_quick
+
+
+def test_a_run_says_when_it_sorts_afresh_and_names_add(sort, photos, tmp_path, capsys):
+    for _ in range(2):
+        sort(photos, tmp_path / "run")
+    assert "afresh" not in capsys.readouterr().err
+    write_archive(photos, count=1, seed=1)
+    sort(photos, tmp_path / "run")
+    told = capsys.readouterr().err
+    assert ("sorted afresh" in told, f"`distcat add {tmp_path}/run`" in told) == (True, True)
+
+
 def test_a_missing_source_is_not_remembered(finished, tmp_path, client):
     before = snapshot(finished)
     with pytest.raises(distcat.UsageError, match="does not exist"):
