@@ -5,7 +5,7 @@ import signal
 import subprocess
 import sys
 import time
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import psutil
@@ -31,7 +31,10 @@ def kill_tree(process):
 
 
 class DaskProcesses:
-    """A file `kill-STAGE` in `control` kills the next worker to start such a task. `hold-STAGE` stalls them."""
+    """A file `kill-STAGE` in `control` kills the next worker to start such a task. `hold-STAGE` stalls them.
+
+    `hold-driver-STAGE` stalls a detached driver as it enters the stage.
+    """
 
     def __init__(self, control, host="127.0.0.1", protocol="tcp", env=None):
         self.control, self.host, self.protocol, self.workers = control, host, protocol, []
@@ -100,16 +103,26 @@ class DaskProcesses:
 def dask_setup(worker):
     """Dask runs this in each worker."""
     from distcat.cluster.tasks import _Runner
+    from distcat.progress import Progress
 
-    control, run = Path(os.environ["CONTROL"]), _Runner.__call__
+    control, run, stage = Path(os.environ["CONTROL"]), _Runner.__call__, Progress.stage
+
+    def stall(name):
+        while (control / f"hold-{name}").exists():
+            (control / f"held-{os.getpid()}").touch()
+            time.sleep(0.1)
 
     def controlled(self, task):
         with suppress(FileNotFoundError):
             (control / f"kill-{self.__name__}").unlink()
             os.kill(os.getpid(), signal.SIGKILL)
-        while (control / f"hold-{self.__name__}").exists():
-            (control / f"held-{os.getpid()}").touch()
-            time.sleep(0.1)
+        stall(self.__name__)
         return run(self, task)
 
-    _Runner.__call__ = controlled
+    @contextmanager
+    def controlled_stage(self, name):
+        with stage(self, name):
+            stall(f"driver-{name}")
+            yield
+
+    _Runner.__call__, Progress.stage = controlled, controlled_stage

@@ -142,17 +142,16 @@ def test_a_detached_job_is_running_while_its_driver_moves_to_another_worker(argu
 def test_a_detached_driver_whose_workers_keep_dying_fails_with_the_cause(arguments, cluster, run, undisturbed):
     def next_driver(last):
         report = json.loads((run / "store/status.json").read_text())
-        return report["pid"] != last and report["stage"] == "shortlist" and report["pid"]
+        return report["pid"] != last and report["stage"] == "cut" and report["pid"]
 
-    cluster.start_worker()  # Held tasks may fill the others.
-    cluster.hold("shortlist")
+    cluster.hold("driver-cut")
     succeeds(*arguments, "--detach")
     pid = None
     for _ in range(4):
         cluster.end_worker(pid := wait_for(partial(next_driver, pid)), "killed")
     wait_for(lambda: state(run) == "failed")
     status = distcat.Run(run).status()
-    assert "died 4 times in shortlist" in status["error"]
+    assert "died 4 times in cut" in status["error"]
     cluster.release()
     succeeds(*shlex.split(status["resume"])[1:])
     assert distcat.Run(run).wait()["state"] == "finished"
