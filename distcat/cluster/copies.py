@@ -15,6 +15,7 @@ from distcat.methods.duplicates import Verdict, copy_placement, unpack
 from distcat.methods.versions import are_versions
 from distcat.sources.reading import read_files
 from distcat.storage.images import VERIFICATION_THUMBNAILS, content_hash
+from distcat.storage.overlap import overlapped
 from distcat.storage.rows import take_packed
 from distcat.storage.tables import Arrays, Table
 
@@ -26,13 +27,15 @@ def signature_vectors(name: str, arrays: Arrays) -> np.ndarray:
 
 
 def write_outlines(features: Table, outlines: Table, shards: list[int]) -> None:
-    for shard in shards:
+    def write(shard: int) -> None:
         rows = outlines.blank_shard("outlines")
         for place, thumbnail in enumerate(features.load_pack(VERIFICATION_THUMBNAILS, shard)):
             if thumbnail:
                 rows[place] = outline(unpack(thumbnail)[0])
         outlines.write_shard("outlines", shard, rows)
         outlines.finish(shard, {})
+
+    overlapped(write, shards)
 
 
 def screen_pairs(features: Table, pairs: np.ndarray) -> Arrays:

@@ -22,7 +22,8 @@ from distcat.sources.archives import TOO_LARGE, file_name
 from distcat.sources.reading import Unreadable, read_files
 from distcat.storage.chunks import SHARD_ROWS
 from distcat.storage.images import PACKS, THUMBNAILS, VERIFICATION_THUMBNAILS, content_hash
-from distcat.storage.tables import Arrays, Table, overlapped
+from distcat.storage.overlap import overlapped, together
+from distcat.storage.tables import Arrays, Table
 
 PASSES = 8  # The most tasks, and so passes, that share one compressed tar.
 _BATCH_FILES, _BATCH_BYTES = 16, 2**24
@@ -71,7 +72,8 @@ class Extraction:
 
     def __call__(self, shards: dict[int, list[dict[str, Any]]]) -> None:
         """Extract the shards, each a list of a listing's files with their `row` and `key`, in one pass over them."""
-        shards = {shard: files for shard, files in shards.items() if not self.features.has(shard)}
+        is_done = overlapped(self.features.has, shards)
+        shards = {shard: shards[shard] for shard, done in zip(shards, is_done, strict=True) if not done}
         wanted = [file for files in shards.values() for file in files]
         with closing(read_files(wanted, looks_like_image)) as contents:  # type: ignore[type-var]
             for shard, files in shards.items():
@@ -82,7 +84,7 @@ class Extraction:
                     facts += self._describe(batch, arrays, packs)
                 writes = [partial(self.features.write_shard, name, shard, array) for name, array in arrays.items()]
                 writes += [partial(self.features.save_pack, name, shard, pack) for name, pack in packs.items()]
-                overlapped(lambda write: write(), writes)
+                together(*writes)
                 self.features.finish(shard, as_marker(facts))
 
     def _decoded(self, files: Iterable[tuple[dict[str, Any], bytes | Unreadable]]) -> Iterator[list[Decoded]]:

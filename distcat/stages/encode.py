@@ -1,5 +1,6 @@
 """Encode: name each descriptor's visual word, and learn the weights that turn an image's words into its vector."""
 
+import threading
 from functools import partial
 
 import numpy as np
@@ -12,9 +13,10 @@ from distcat.methods.weighting import count_words, fit_weights
 from distcat.storage.chunks import SHARD_ROWS
 from distcat.storage.images import Images
 from distcat.storage.keys import Recipe
+from distcat.storage.overlap import overlapped, together
 from distcat.storage.rows import by_shard, take
 from distcat.storage.space import MEAN_IMAGES, Encoding
-from distcat.storage.tables import Arrays, Table, overlapped
+from distcat.storage.tables import Arrays, Table
 
 WORDS = Recipe("words", 1)
 WEIGHTS = Recipe("weights", 1, ("encode",))
@@ -61,15 +63,22 @@ def lacking_words(words: Table, images: Images) -> dict[int, Images]:
 
 
 def write_words(codebook: Table, words: Table, binary: bool, shards: dict[int, Images]) -> None:
-    learned = codebook.summary()["words"]
-    for shard, images in shards.items():
+    """The shards are read and written at once, and take turns to compute, as a task has one core."""
+    learned, computing = codebook.summary()["words"], threading.Lock()
+
+    def write(shard: int) -> None:
+        images = shards[shard]
+        read = partial(take, images.columns("descriptors", "counts"), images.rows)
+        local, has_words = together(read, partial(words.has, shard))
         named, rows = words.blank_shard("words"), images.rows
-        if words.has(shard):  # The current result may need what is there.
+        if has_words:  # The current result may need what is there.
             named, rows = words.read_shard("words", shard), np.union1d(rows, words.summary(shard)["rows"])
-        local = take(images.columns("descriptors", "counts"), images.rows)
-        named[images.rows % SHARD_ROWS] = name_words(local, learned, binary)
+        with computing:
+            named[images.rows % SHARD_ROWS] = name_words(local, learned, binary)
         words.write_shard("words", shard, named)
         words.finish(shard, {"rows": rows})
+
+    overlapped(write, shards)
 
 
 def _learn(encoding: Encoding, images: Images) -> Arrays:

@@ -20,8 +20,9 @@ from distcat.sources.reading import is_sequential
 from distcat.storage.chunks import SHARD_ROWS
 from distcat.storage.images import file_keys, image_ids, reserve_shards, with_features
 from distcat.storage.keys import Recipe
+from distcat.storage.overlap import overlapped
 from distcat.storage.rows import by_shard, row_bytes
-from distcat.storage.tables import Arrays, Store, Table, overlapped
+from distcat.storage.tables import Arrays, Store, Table
 
 VERSION = 1  # of decoding, thumbnails and fingerprints. Each backbone has its own beside it.
 _AUDITED_BYTES = 128 * 2**20  # Features this small are checked by every job; others, a chunk as it is read.
@@ -74,7 +75,7 @@ def extract(
         model = store_model(job.store, job.settings)
         features = with_features(feature_table(job.store, job.settings), model)
         row_size = row_bytes(dict.fromkeys(features.zarr_arrays, features))
-        if len(features.finished()) * SHARD_ROWS * row_size <= _AUDITED_BYTES:
+        if 0 < len(features.finished()) * SHARD_ROWS * row_size <= _AUDITED_BYTES:
             features.audit()
         keys, facts = file_keys(listing), read_facts(features)
         is_new = unsettled(keys, facts)

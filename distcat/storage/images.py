@@ -6,15 +6,16 @@ row, and an image's features lie in the row of the first file that had it. Rows 
 
 import hashlib
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from distcat.storage.chunks import SHARD_ROWS
 from distcat.storage.keys import digest
+from distcat.storage.overlap import overlapped, together
 from distcat.storage.rows import Columns, by_shard
-from distcat.storage.tables import Table, overlapped
+from distcat.storage.tables import Table
 
 if TYPE_CHECKING:  # Workers do without it.
     import pandas as pd
@@ -89,8 +90,9 @@ def file_keys(files: "pd.DataFrame") -> np.ndarray:
 
 def reserve_shards(features: Table, count: int) -> range:
     """Numbers that no other job has had, since a dead driver's tasks may still be writing."""
-    ends = [int(name) for name in features.folder.names(f"{features.path}/reserved") if name.isdigit()]
-    first = max([0, *ends, *(shard + 1 for shard in features.finished())])
+    names, finished = together(partial(features.folder.names, f"{features.path}/reserved"), features.finished)
+    ends = [int(name) for name in names if name.isdigit()]
+    first = max([0, *ends, *(shard + 1 for shard in finished)])
     features.folder.write(f"{features.path}/reserved/{first + count}", b"", durable=True)
     for end in ends:
         if end < first + count:

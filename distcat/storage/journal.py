@@ -10,7 +10,8 @@ from distcat.errors import DistcatError
 from distcat.methods.decisions import Entry, Statement
 from distcat.storage.folder import Folder
 from distcat.storage.keys import digest
-from distcat.storage.tables import overlapped, read_arrays, write_arrays
+from distcat.storage.overlap import overlapped
+from distcat.storage.tables import read_arrays, write_arrays
 
 _JOURNAL = "edits/journal"
 _SHOWN = "edits/assignments"

@@ -2,14 +2,15 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
-from functools import partial
+from itertools import product
 
 import numpy as np
 import zict
 
 from distcat.memory import release_freed
 from distcat.storage.chunks import SHARD_ROWS
-from distcat.storage.tables import Arrays, Table, overlapped
+from distcat.storage.overlap import overlapped
+from distcat.storage.tables import Arrays, Table
 
 CACHE_BYTES = 256 * 2**20  # Decoded chunks that each process keeps.
 
@@ -38,19 +39,17 @@ def take(columns: Columns, rows: np.ndarray) -> Arrays:
     """The given rows of each column, in the order given."""
     taken = allocate(columns, len(rows))
 
-    def copy(name: str, part: tuple[int, np.ndarray]) -> None:
-        shard, places = part
+    def copy(part: tuple[str, int, np.ndarray]) -> None:
+        name, shard, places = part
         taken[name][places] = _chunk(columns[name], name, shard)[rows[places] % SHARD_ROWS]
 
-    parts = list(by_shard(rows))
-    for name, table in columns.items():
-        missing = []
-        for part in parts:  # What is cached goes first, before reading the rest pushes it out.
-            if _key(table, name, part[0]) in _cache:
-                copy(name, part)
-            else:
-                missing.append(part)
-        overlapped(partial(copy, name), missing)
+    missing = []
+    for (name, table), (shard, places) in product(columns.items(), by_shard(rows)):
+        if _key(table, name, shard) in _cache:  # What is cached goes first, before reading the rest pushes it out.
+            copy((name, shard, places))
+        else:
+            missing.append((name, shard, places))
+    overlapped(copy, missing)
     return taken
 
 

@@ -5,11 +5,9 @@ import re
 import threading
 import uuid
 import zlib
-from collections.abc import Callable, Collection, Iterable, Mapping
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from typing import TypeVar
 
 import numpy as np
 
@@ -17,12 +15,11 @@ from distcat.errors import DistcatError
 from distcat.storage import chunks
 from distcat.storage.folder import Folder
 from distcat.storage.keys import digest
+from distcat.storage.overlap import overlapped
 
 TABLES = "store/outputs"
 
 Arrays = dict[str, np.ndarray]
-Item = TypeVar("Item")
-Value = TypeVar("Value")
 
 _parsing = threading.Lock()  # NumPy reads headers with `ast`, which fails in two threads at once on Python 3.11.
 
@@ -44,12 +41,6 @@ class Damaged(DistcatError):
             f"Chunk {self.chunk} of {self.table.path} is missing or damaged. "
             f"`distcat run -o {self.table.folder}` computes it again."
         )
-
-
-def overlapped(function: Callable[[Item], Value], items: Iterable[Item]) -> list[Value]:
-    """Map over threads, so that the round trips to a bucket overlap."""
-    with ThreadPoolExecutor(16) as threads:
-        return list(threads.map(function, items))
 
 
 def seal(data: bytes) -> bytes:
@@ -91,8 +82,8 @@ class Store:
         return Table(self.folder, self.visit, self.adopted.get(name, name))
 
     def keep_only(self, names: Collection[str]) -> None:
-        for name in set(self.folder.names(TABLES)).difference(names):
-            Table(self.folder, self.visit, name).clear()
+        others = set(self.folder.names(TABLES)).difference(names)
+        overlapped(Table.clear, (Table(self.folder, self.visit, name) for name in others))
 
 
 @dataclass(frozen=True)
@@ -148,11 +139,14 @@ class Table:
 
     def keep_chunks(self, kept: Collection[int]) -> None:
         """Delete the other chunks, markers first, with whatever an interrupted task left of them."""
-        for part in "done", *self.packs, *self.zarr_arrays:
+
+        def stale(part: str) -> list[str]:
             names = self.folder.names(f"{self.path}/{part}")
             numbers = {name: int(found[1]) for name in names if (found := re.match(r"(?:c\.)?(\d+)", name))}
-            stale = [f"{self.path}/{part}/{name}" for name, number in numbers.items() if number not in kept]
-            overlapped(self.folder.delete, stale)
+            return [f"{self.path}/{part}/{name}" for name, number in numbers.items() if number not in kept]
+
+        for paths in overlapped(stale, ["done", *self.packs, *self.zarr_arrays]):
+            overlapped(self.folder.delete, paths)
 
     def once(self, compute: Callable[[], Arrays]) -> "Table":
         """Compute a table that is a single chunk, unless it is stored."""

@@ -10,8 +10,9 @@ from hypothesis import strategies as st
 
 from distcat.storage.chunks import SHARD_ROWS
 from distcat.storage.folder import Folder
+from distcat.storage.overlap import overlapped
 from distcat.storage.rows import take
-from distcat.storage.tables import Damaged, Store, overlapped, seal, unseal
+from distcat.storage.tables import Damaged, Store, seal, unseal
 
 VALUES = (
     np.arange(3 * SHARD_ROWS * 2, dtype=np.int32).reshape(-1, 2) * (np.arange(3 * SHARD_ROWS) >= SHARD_ROWS)[:, None]

@@ -22,8 +22,8 @@ from distcat.storage.chunks import SHARD_ROWS
 from distcat.storage.folder import Folder
 from distcat.storage.images import THUMBNAILS
 from distcat.storage.keys import digest
+from distcat.storage.overlap import overlapped
 from distcat.storage.rows import by_shard, take_packed
-from distcat.storage.tables import overlapped
 
 EXPLAINED = 500  # The largest categories, whose typical and doubtful members have their agreeing features drawn.
 COVERED = 120  # The largest categories, whose cards' thumbnails are also gathered in one file, to open quickly.
