@@ -1,24 +1,57 @@
-"""A TCP relay to a port on loopback, which can hold each request back."""
+"""A TCP relay to a port on loopback, which can hold each request back, and list those that are HTTP."""
 
 import asyncio
+import re
 import threading
+import time
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from urllib.parse import parse_qs, unquote, urlsplit
+
+_REQUEST_LINE = re.compile(rb"([A-Z]+) (/\S*) HTTP/1\.1\r\n")
+
+
+@dataclass
+class Request:
+    """In S3's terms: a listing is the method LIST, and its path is the bucket and the prefix."""
+
+    method: str
+    path: str
+    began: float
+    ended: float
+
+    @classmethod
+    def of(cls, method, target):
+        url, now = urlsplit(target), time.monotonic()
+        query = parse_qs(url.query)
+        if "list-type" in query:
+            return cls("LIST", f"{url.path.rstrip('/')}/{query.get('prefix', [''])[0]}", now, now)
+        return cls(method, unquote(url.path), now, now)
 
 
 @contextmanager
-def relay(port, host="127.0.0.1", delay=0.0):
-    """Yields the port that it listens on. A request is what the client sends after the server last spoke."""
+def relay(port, host="127.0.0.1", delay=0.0, requests=None):
+    """Yields the port that it listens on, and appends each HTTP request to the list `requests`.
+
+    It holds back whatever the client sends after the server last spoke. So a request that waits for
+    "100 Continue" before it sends its body is held twice, as a network would hold it.
+    """
 
     async def serve(client_reader, client_writer):
         server_reader, server_writer = await asyncio.open_connection("127.0.0.1", port)
-        last = {"speaker": server_reader}
+        speaker, request = server_reader, None
 
         async def pump(reader, writer):
+            nonlocal speaker, request
             with suppress(OSError):
                 while data := await reader.read(1 << 18):
-                    if reader is client_reader and last["speaker"] is server_reader:
+                    if reader is client_reader and speaker is server_reader:
+                        if requests is not None and (line := _REQUEST_LINE.match(data)):
+                            requests.append(request := Request.of(line[1].decode(), line[2].decode()))
                         await asyncio.sleep(delay)
-                    last["speaker"] = reader
+                    if request:
+                        request.ended = time.monotonic()
+                    speaker = reader
                     writer.write(data)
                     await writer.drain()
             writer.close()
