@@ -19,14 +19,18 @@ class Request:
     path: str
     began: float
     ended: float
+    asks_first: bool  # It waits for "100 Continue" before it sends its body.
 
     @classmethod
-    def of(cls, method, target):
-        url, now = urlsplit(target), time.monotonic()
-        query = parse_qs(url.query)
+    def of(cls, head):
+        """None where the bytes do not begin a request."""
+        if not (line := _REQUEST_LINE.match(head)):
+            return None
+        method, url, now = line[1].decode(), urlsplit(line[2].decode()), time.monotonic()
+        path, query = unquote(url.path), parse_qs(url.query)
         if "list-type" in query:
-            return cls("LIST", f"{url.path.rstrip('/')}/{query.get('prefix', [''])[0]}", now, now)
-        return cls(method, unquote(url.path), now, now)
+            method, path = "LIST", f"{path.rstrip('/')}/{query.get('prefix', [''])[0]}"
+        return cls(method, path, now, now, b"\r\nExpect: 100-continue\r\n" in head)
 
 
 @contextmanager
@@ -46,8 +50,8 @@ def relay(port, host="127.0.0.1", delay=0.0, requests=None):
             with suppress(OSError):
                 while data := await reader.read(1 << 18):
                     if reader is client_reader and speaker is server_reader:
-                        if requests is not None and (line := _REQUEST_LINE.match(data)):
-                            requests.append(request := Request.of(line[1].decode(), line[2].decode()))
+                        if requests is not None and (new := Request.of(data)):
+                            requests.append(request := new)
                         await asyncio.sleep(delay)
                     if request:
                         request.ended = time.monotonic()

@@ -1,6 +1,7 @@
 import ast
 import gc
 import inspect
+import threading
 import time
 
 import numpy as np
@@ -31,6 +32,22 @@ def table(tmp_path_factory):
 @given(rows=st.lists(st.integers(0, len(VALUES) - 1)))
 def test_rows_come_back_in_the_order_asked_zeros_included(table, rows):
     assert (take({"values": table}, np.array(rows, int))["values"] == VALUES[rows]).all()
+
+
+def test_the_chunks_of_all_columns_are_read_at_once(tmp_path, monkeypatch):
+    table = Store(Folder(str(tmp_path))).table("stage-key").with_arrays({"one": VALUES[0], "other": VALUES[0]})
+    for name in table.zarr_arrays:
+        for shard, chunk in enumerate(np.split(VALUES, 3)):
+            table.write_shard(name, shard, chunk)
+    all_six, read = threading.Barrier(6, timeout=30), table.folder.read
+
+    def read_with_the_others(name):
+        all_six.wait()
+        return read(name)
+
+    monkeypatch.setattr(table.folder, "read", read_with_the_others)
+    taken = take(dict.fromkeys(table.zarr_arrays, table), np.arange(len(VALUES)))
+    assert [(values == VALUES).all() for values in taken.values()] == [True, True]
 
 
 def test_a_chunk_that_was_never_written_is_not_read_as_zeros(table):
