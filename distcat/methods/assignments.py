@@ -24,6 +24,7 @@ class Assignments:
     blank: int = -1  # The label of images without features, once there are any.
     numbers: dict[int, int] = field(default_factory=dict)  # For each label that is not its own number.
     next_number: int = 0  # No category of this cut has had it, or a higher one.
+    suggestions: dict[int, list[str]] = field(default_factory=dict)  # Names for each number, the best first.
 
     @classmethod
     def plain(cls, ids: np.ndarray, labels: np.ndarray) -> "Assignments":

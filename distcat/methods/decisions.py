@@ -5,6 +5,8 @@ A label below 2³² is a category of the cut. A higher one is a person's own, an
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import chain, count
 from typing import Literal, TypeVar
 
 import numpy as np
@@ -26,11 +28,12 @@ class Statement:
     name: str = ""
     number: int = -1  # that it would like, under the entry's cut
     replaces: list[int] = field(default_factory=list)  # The own categories that it takes in whole, absent images too.
+    confidence: np.ndarray | None = None  # in each member, where `classify` chose them
 
 
 @dataclass(frozen=True)
 class Entry:
-    """One file of edits, or the undoing of one."""
+    """One file of edits, one use of `classify`, or the undoing of either."""
 
     number: int
     statements: list[Statement] = field(default_factory=list)
@@ -57,6 +60,7 @@ class Decided:
     labels: np.ndarray
     moved_by: np.ndarray  # The entry that last moved each image, or -1.
     is_stated: np.ndarray  # Whether a statement has the image, which otherwise only follows its category.
+    confidence: np.ndarray
     own: dict[int, Statement] = field(default_factory=dict)  # Also those that have no image now.
     wishes: dict[int, int] = field(default_factory=dict)  # numbers, by label
     successors: dict[int, int] = field(default_factory=dict)  # of own categories that were taken in
@@ -84,7 +88,7 @@ def in_force(journal: list[Entry], cut: str) -> list[Entry]:
 def decide(assignments: Assignments, journal: list[Entry]) -> Decided:
     """Later decisions win. Each one that does not hold for another reason is in `not_in_force`."""
     is_stated = np.zeros(len(assignments.ids), bool)
-    decided = Decided(assignments.labels.copy(), np.full(len(assignments.ids), -1), is_stated)
+    decided = Decided(assignments.labels.copy(), np.full(len(is_stated), -1), is_stated, assignments.confidence.copy())
     entries = in_force(journal, assignments.cut)
     for entry in entries:
         before = decided.labels.copy()
@@ -123,6 +127,8 @@ def _apply(entry: Entry, assignments: Assignments, decided: Decided) -> None:
     for label, statement in categories.items():
         members = assignments.present(statement.members)
         labels[members], is_stated[members] = label, True
+        if statement.confidence is not None:
+            decided.confidence[members] = statement.confidence[assignments.places(statement.members) >= 0]
         decided.own[label] = statement
         if entry.cut == assignments.cut and statement.number >= 0:
             decided.wishes[label] = statement.number
@@ -152,6 +158,7 @@ def _home(label: int, statement: Statement, assignments: Assignments, decided: D
         if (home := most_common(assignments.labels[unmoved])) >= 0:
             decided.labels[members] = home
             decided.labels[unmoved] = assignments.labels[unmoved]
+            decided.confidence[unmoved] = assignments.confidence[unmoved]
             del decided.own[label]
             return home
     return label
@@ -173,6 +180,18 @@ class Categories:
     decided: Decided
     numbers: np.ndarray  # for each image
     names: dict[int, str]  # those that a person gave
+
+    @cached_property
+    def suggested(self) -> dict[int, list[str]]:
+        """For each category that has a suggestion and no person's name, a distinct name and then its alternatives."""
+        taken, suggested = {name.casefold() for name in self.names.values()}, {}
+        for number in np.unique(self.numbers).tolist():
+            if number not in self.names and (words := self.assignments.suggestions.get(number)):
+                variants = chain(words[:1], (f"{words[0]} {n}" for n in count(2)))
+                name = next(name for name in variants if name.casefold() not in taken)
+                taken.add(name.casefold())
+                suggested[number] = [name, *words[1:]]
+        return suggested
 
     def current(self, number: int) -> int:
         """The number of the category that has taken in this one, or else its own."""

@@ -124,7 +124,8 @@ def _in_current_numbers(now: Categories, file: EditsFile) -> EditsFile:
     all_names = {number: now.names.get(number) or default_name(number) for number in np.unique(now.numbers).tolist()}
     standing = [number for number in all_names if groups.get(number, [number])[0] == number]
     _check_names({number: names.get(number, all_names[number]) or default_name(number) for number in standing}, names)
-    called = {name.casefold(): number for number, name in [*all_names.items(), *given.items()]}
+    suggested = {number: words[0] for number, words in now.suggested.items()}
+    called = {name.casefold(): number for source in (suggested, all_names, given) for number, name in source.items()}
     spellings: dict[str, str] = {}
 
     def destination(to: int | str) -> int | str:

@@ -20,7 +20,7 @@ from distcat.storage.snapshot import Snapshot, require_snapshot, tables_of, writ
 from distcat.storage.tables import Store
 
 COLUMNS = ["path", "status", "reason", "category", "name", "confidence", "outlier_score", "duplicate_of"]
-COLUMNS += ["version_of", "duplicate_kind", "width", "height", "exif_time"]
+COLUMNS += ["version_of", "duplicate_kind", "width", "height", "exif_time", "name_source", "other_names"]
 _NOTED = 10  # edits that are not in force; the report lists more
 # Where a spreadsheet would start a formula. In many locales it also starts a new cell at a semicolon.
 _FORMULA = r"""(^|;)(["\s]*[=+\-@])"""
@@ -69,10 +69,14 @@ def write_files(result: Result, snapshot: Snapshot, *, same_edges: bool = False)
 def published_table(result: Result) -> pd.DataFrame:
     usable = result.usable
     numbers = usable[["category", "width", "height"]].astype("Int64")
-    table = result.files.assign(
-        **numbers, name=numbers["category"].map(result.all_names), confidence=usable["confidence"]
-    )
-    return table.fillna({"name": ""})[COLUMNS].round({"confidence": 4, "outlier_score": 4})
+    by_category = {
+        "name": result.all_names,
+        "name_source": dict.fromkeys(result.suggested, "suggested") | dict.fromkeys(result.names, "user"),
+        "other_names": {number: "; ".join(words[1:]) for number, words in result.suggested.items()},
+    }
+    texts = {column: numbers["category"].map(pd.Series(values, dtype=str)) for column, values in by_category.items()}
+    table = result.files.assign(**numbers, **texts, confidence=usable["confidence"])
+    return table.fillna(dict.fromkeys(texts, ""))[COLUMNS].round({"confidence": 4, "outlier_score": 4})
 
 
 def _file_similarity(result: Result) -> sparse.csr_array:
@@ -89,7 +93,8 @@ def _file_similarity(result: Result) -> sparse.csr_array:
 
 
 def _csv(table: pd.DataFrame) -> bytes:
-    inert = table.assign(name=table["name"].str.replace(_FORMULA, r"\1'\2", regex=True))
+    texts = {name: table[name].str.replace(_FORMULA, r"\1'\2", regex=True) for name in ("name", "other_names")}
+    inert = table.assign(**texts)
     # Before 3.11.8, Python leaves a lone carriage return unquoted, and readers end the row there.
     quoting = csv.QUOTE_NONNUMERIC if table["path"].str.contains("\r", regex=False).any() else csv.QUOTE_MINIMAL
     return inert.to_csv(index=False, lineterminator="\n", quoting=quoting, date_format="%Y-%m-%dT%H:%M:%S").encode()

@@ -73,18 +73,23 @@ class Result:
     def assignments(self) -> Assignments:
         arrays = self.table("result").load("assignments", 0)
         fields = json.loads(arrays.pop("fields").tobytes())
-        fields["numbers"] = {int(label): number for label, number in fields["numbers"].items()}
+        fields |= {name: _by_number(fields.get(name, {})) for name in ("numbers", "suggestions")}
         return Assignments(**(fields | arrays))
 
     @cached_property
     def names(self) -> dict[int, str]:
         """Only those that a person gave."""
-        return {int(number): name for number, name in self._words["names"].items()}
+        return _by_number(self._words["names"])
+
+    @cached_property
+    def suggested(self) -> dict[int, list[str]]:
+        """Of the categories that no person has named: a name, and then its alternatives."""
+        return _by_number(self._words.get("suggested", {}))
 
     @cached_property
     def all_names(self) -> dict[int, str]:
-        numbers = np.unique(self.usable["category"]).tolist()
-        return {number: self.names.get(number) or default_name(number) for number in numbers}
+        names = {number: words[0] for number, words in self.suggested.items()} | self.names
+        return {n: names.get(n) or default_name(n) for n in np.unique(self.usable["category"]).tolist()}
 
     @property
     def not_in_force(self) -> list[str]:
@@ -136,9 +141,10 @@ def store_result(
     files = with_categories(files, categories)
     fields = dict(vars(categories.assignments))
     arrays = {name: fields.pop(name) for name, value in list(fields.items()) if isinstance(value, np.ndarray)}
+    words: dict[str, object] = {"names": categories.names, "suggested": categories.suggested}
     parts = {
         "assignments": arrays | {"fields": _as_json(fields)},
-        "words": {"json": _as_json({"names": categories.names, "not_in_force": categories.decided.not_in_force})},
+        "words": {"json": _as_json(words | {"not_in_force": categories.decided.not_in_force})},
         "done": {"files": np.frombuffer(files.to_parquet(index=False), np.uint8)},
     }
     table = store.table(f"result-{digest(*(array for part in parts.values() for array in part.values()))}")
@@ -161,7 +167,7 @@ def with_categories(files: pd.DataFrame, categories: Categories) -> pd.DataFrame
         found=np.append(assignments.labels, -1)[places],
         category=np.append(categories.numbers, -1)[places],
         moved=np.append(categories.decided.moved_by >= 0, False)[places],
-        confidence=np.append(assignments.confidence, np.nan)[places],
+        confidence=np.append(categories.decided.confidence, np.nan)[places],
         outlier_score=np.append(assignments.outlier_score, np.nan)[places],
     )
 
@@ -176,11 +182,16 @@ def _summary(files: pd.DataFrame, categories: Categories) -> dict[str, Any]:
         **{status: int(statuses.get(status, 0)) for status in ("ok", "skipped", "failed")},
         "duplicates": int((files["duplicate_of"] != "").sum()),
         "categories": count,
+        "named": len(categories.names) + len(categories.suggested),
         "levels": {level: found + (len(featureless) > 0) for level, found in assignments.levels.items()},
         "edited": count != len(np.unique(assignments.labels)),
         "weak": is_weak(assignments.confidence[~np.isin(assignments.ids, featureless)]),
         "unsupported": kinds.value_counts().sort_index().to_dict(),
     }
+
+
+def _by_number(stored: dict[str, Any]) -> dict[int, Any]:
+    return {int(number): value for number, value in stored.items()}
 
 
 def _as_json(value: object) -> np.ndarray:

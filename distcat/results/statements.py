@@ -1,7 +1,6 @@
 """From edits in a report's category numbers to statements about images."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
 from itertools import count
 
 import numpy as np
@@ -105,7 +104,7 @@ class _View:
         if own is None or not (own.name or own.role == "merged"):
             return Statement("anchor", members, moved)
         members = self._without_followers(now.assignments.ids[now.decided.labels == label], [label])
-        return replace(own, members=members, moved=moved, number=now.assignments.numbers[label], replaces=[label])
+        return Statement(own.role, members, moved, own.name, now.assignments.numbers[label], [label])
 
     def _without_followers(self, ids: np.ndarray, labels: list[int]) -> np.ndarray:
         """Images that were placed in these own categories go along with them, and stay free for the next cut."""

@@ -31,7 +31,10 @@ def read_journal(folder: Folder, at_least: int = 0) -> list[Entry]:
             )
         fields = json.loads(arrays["fields"].tobytes())
         ids = iter(np.split(arrays["ids"], arrays["ends"]))
-        statements = [Statement(**own, members=next(ids), moved=next(ids)) for own in fields.pop("statements")]
+        statements = [
+            Statement(**own, members=next(ids), moved=next(ids), confidence=arrays.get(f"confidence{place}"))
+            for place, own in enumerate(fields.pop("statements"))
+        ]
         return Entry(**fields, statements=statements)
 
     return overlapped(read, range(max(max(numbers, default=-1) + 1, at_least)))
@@ -40,7 +43,8 @@ def read_journal(folder: Folder, at_least: int = 0) -> list[Entry]:
 def write_entry(folder: Folder, entry: Entry) -> None:
     fields = vars(entry) | {"statements": [dict(vars(statement)) for statement in entry.statements]}
     ids = [own.pop(name) for own in fields["statements"] for name in ("members", "moved")]
-    arrays = {
+    confidences = {f"confidence{place}": own.pop("confidence") for place, own in enumerate(fields["statements"])}
+    arrays = {name: values for name, values in confidences.items() if values is not None} | {
         "fields": np.frombuffer(json.dumps(fields).encode(), np.uint8),
         "ids": np.concatenate([np.zeros(0, np.uint64), *ids]),
         "ends": np.cumsum([len(part) for part in ids], dtype=np.int64),

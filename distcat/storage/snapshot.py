@@ -32,6 +32,8 @@ class Snapshot:
     is_published: bool = True  # The tables and the report that users open are those of `result`.
     previous: list[str] = field(default_factory=list)  # The tables that the result before it reached.
     adopted: dict[str, str] = field(default_factory=dict)  # As `Store` takes it.
+    text_model: str = ""  # The one last given to `name`, `search` or `classify`, in place of the setting.
+    text_tables: dict[str, str] = field(default_factory=dict)  # What those commands have computed, by its role.
     format: int = FORMAT
 
     @property
@@ -41,8 +43,8 @@ class Snapshot:
 
     @property
     def reach(self) -> set[str]:
-        """The tables of the result, and of the one before it."""
-        return {*tables_of(self.result), *self.previous}
+        """The tables of the result, of the one before it, and of the image-text model."""
+        return {*tables_of(self.result), *self.previous, *self.text_tables.values()}
 
 
 def tables_of(result: dict[str, Any] | None) -> list[str]:
