@@ -18,7 +18,7 @@ class _Cache(FunctionCache):
 
 def kernel(function: Callable) -> Any:
     """Serial and without the GIL, since Dask supplies the parallelism. Kept on disk where that is possible."""
-    compiled = njit(nogil=True, error_model="numpy")(function)
+    compiled: Any = njit(nogil=True, error_model="numpy")(function)
     with suppress(RuntimeError):  # No folder can be written, as in a read-only container.
         compiled._cache = _Cache(function)
     return compiled
