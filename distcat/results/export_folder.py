@@ -121,7 +121,8 @@ class ExportFolder:
         for name in folders:
             old, new = Path(self.path(present.get(folded(name), name))), Path(self.path(name))
             if old.name != new.name and new.exists() and new.samefile(old):
-                old.rename(new)
+                # In two steps, as some ignore a rename to the same name. Files left halfway count as dragged there.
+                old.rename(self.path(_partial_name())).rename(new)
 
     def record(self, pending: Mapping[str, str]) -> None:
         """Write the marker: the files that are here, and the names that are about to be given."""
