@@ -33,13 +33,8 @@ PRESETS: dict[str, dict[str, Any]] = {
     "default": {},
     "fast": {"features.side": 140, "features.max_features": 48, "features.dimensions": 64},
     "best": {
-        "features.model": "facebook/dinov2-base",
+        "features.kind": "dinov2_siglip",
         "features.side": 224,
-        "features.max_features": 128,
-        "codebook.words": 2048,
-        "match.iterations": 400,
-        "match.matches": 3,
-        "match.tolerance": 0.05,
     },
     "classic": _CLASSIC,
     "paper": {
@@ -56,7 +51,8 @@ PRESETS: dict[str, dict[str, Any]] = {
     },
 }
 
-_SHORT = {"k": "cut.k", "granularity": "cut.granularity", "model": "features.model"}
+_SHORT = {"k": "cut.k", "granularity": "cut.granularity", "model": "features.model", "text_model": "features.text_model"}
+_MODELS = ("features.model", "features.text_model")
 _JOB_KEYS = ("sources", "exclude", "include_clutter", "output", "preset", "workers", "scheduler")
 
 
@@ -136,8 +132,9 @@ def read_job_file(path: str | Path) -> JobFile:
     except ValidationError as error:
         raise UsageError(f"In {path}, {explained(error)}") from None
     changes = {known_setting(key): value for key, value in dotted(content)}
-    if Path(model := beside(path, str(changes.get("features.model")))).is_dir():
-        changes["features.model"] = model
+    for name in _MODELS:
+        if Path(model := beside(path, str(changes.get(name)))).is_dir():
+            changes[name] = model
     sources, output = [beside(path, source) for source in job.sources], job.output and beside(path, job.output)
     exclude = job.exclude and [stored_pattern(pattern, beside(path, ".")) for pattern in job.exclude]
     return replace(job, sources=sources, exclude=exclude, output=output, changes=changes)
@@ -169,12 +166,17 @@ def known_setting(key: str, *others: str) -> str:
     raise UsageError(f"There is no setting {key.strip()!r}. {remedy}")
 
 
+def model_name(given: object) -> str:
+    """A folder's whole path, or a name on the hub."""
+    name = str(given).strip()
+    return absolute(name) if Path(name).expanduser().is_dir() else name
+
+
 def _tidied(key: str, value: Any) -> Any:
     if isinstance(value, list | tuple):
         return [_tidied(key, item) for item in value]
-    if key == "features.model":
-        value = str(value).strip()
-        return absolute(value) if Path(value).expanduser().is_dir() else value
+    if key in _MODELS:
+        return model_name(value)
     if isinstance(value, bool) and not isinstance(dict(dotted(Settings().model_dump()))[key], bool):
         return str(value)  # Or it would pass for 0 or 1.
     if isinstance(value, str):

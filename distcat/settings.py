@@ -26,8 +26,8 @@ class Section(BaseModel):
 
 
 class FeatureSettings(Section):
-    kind: Literal["dinov2", "keypoints"] = Field(
-        default="dinov2", description="Learned patch tokens, or classical keypoints"
+    kind: Literal["dinov2", "dinov2_siglip", "keypoints"] = Field(
+        default="dinov2", description="Learned patch tokens, those and SigLIP's vector, or classical keypoints"
     )
     side: int = Field(
         default=168, ge=28, le=2048, description="Pixels: of a square picture for DINOv2; the longer side for keypoints"
@@ -37,6 +37,9 @@ class FeatureSettings(Section):
         default=None, description="Gives format 1's features, of so many patches nearest the centre"
     )
     model: str = Field(default="facebook/dinov2-small", description="DINOv2 weights: a Hugging Face name or a folder")
+    text_model: str = Field(
+        default="google/siglip-base-patch16-224", description="SigLIP weights: a Hugging Face name or a folder"
+    )
     precision: Literal["int8", "float32"] = Field(default="int8", description="DINOv2's arithmetic")
     dimensions: int = Field(default=128, ge=8, le=384, description="Length that patch tokens are projected to")
     detectors: Annotated[tuple[Detector, ...], BeforeValidator(_split_names)] = Field(

@@ -44,7 +44,10 @@ class Backbone:
         raise NotImplementedError
 
     def __call__(self, pictures: Sequence[np.ndarray]) -> dict[str, np.ndarray]:
-        """`descriptors`, `positions`, `counts` and any `vectors`, with a row for each picture and padded with zeros."""
+        """`descriptors`, `positions`, `counts` and any `vectors`, with a row for each picture and padded with zeros.
+
+        A backbone with an image-text model adds that model's vectors, as `multimodal`.
+        """
         found = [self.describe(pixels) for pixels in pictures]
 
         def padded(local: np.ndarray) -> np.ndarray:
@@ -80,6 +83,9 @@ BACKBONES = {
     "dinov2": Entry("dinov2:Dinov2", 1, _NETWORK, patch=14, vector_width=384, widest_vector=1536),
     "dinov2_central": Entry(
         "dinov2_central:CentralDinov2", 1, _NETWORK, patch=14, vector_width=384, widest_vector=1536
+    ),
+    "dinov2_siglip": Entry(
+        "dinov2_siglip:Dinov2Siglip", 1, (*_NETWORK, "text_model"), patch=14, vector_width=1152, widest_vector=2688
     ),
     "keypoints": Entry("keypoints:Keypoints", 1, ("detectors", "descriptor")),
 }

@@ -1,5 +1,6 @@
 """The constants of the graph and the cut that were chosen by their results. `benchmarks/constants.py` varies them."""
 
+MULTIMODAL_WEIGHT = 1.5  # The length of an image-text model's vector beside DINOv2's 1, where a run has both.
 SPATIAL_POWER = 2.0  # Candidates are ranked by vector distance times the spatial score to this power.
 REACH = 0.14  # Edge weights fall by a factor of e over this share of the shortlist.
 SAME_CATEGORY = 0.09  # The affinity from which two groups are one category.

@@ -87,4 +87,6 @@ def _learn(encoding: Encoding, images: Images) -> Arrays:
     learned = {"weights": weights, "size": np.array(size)}
     if "vectors" in sample:  # What all of an archive's images share tells none of them apart.
         learned["mean"] = balanced_mean(sample["vectors"][:MEAN_IMAGES], power=2)
+    if "multimodal" in sample:
+        learned["multimodal_mean"] = balanced_mean(sample["multimodal"][:MEAN_IMAGES], power=2)
     return learned

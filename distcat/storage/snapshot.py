@@ -1,7 +1,7 @@
 """run.json: what a run was asked for, and the tables of its current result. Writing it is what changes the run."""
 
 import json
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 from distcat.errors import DistcatError, UsageError
@@ -103,6 +103,13 @@ def write_snapshot(folder: Folder, snapshot: Snapshot) -> None:
     data = json.dumps(asdict(snapshot), indent=2).encode() + b"\n"
     for name in _COPY, _NAME:  # The copy first, so that it is never the older.
         folder.write(name, data, durable=True)
+
+
+def keep_text_table(folder: Folder, role: str, name: str) -> None:
+    """Spare this table from clean-up, in place of the last one of its role. For the holder of the lease."""
+    snapshot = require_snapshot(folder)
+    if snapshot.text_tables.get(role) != name:
+        write_snapshot(folder, replace(snapshot, text_tables=snapshot.text_tables | {role: name}))
 
 
 def check_usable(folder: Folder) -> None:

@@ -6,6 +6,7 @@ from functools import cached_property, partial
 
 import numpy as np
 
+from distcat.methods import fitted
 from distcat.methods.groups import balanced_mean, unit_rows
 from distcat.methods.weighting import count_words, image_vectors
 from distcat.settings import EncodeSettings, Settings
@@ -58,7 +59,7 @@ class Encoding:
 
     @cached_property
     def columns(self) -> Columns:
-        own = {name: self.features for name in ("counts", "vectors") if name in self.features.zarr_arrays}
+        own = {name: self.features for name in ("counts", "vectors", "multimodal") if name in self.features.zarr_arrays}
         return {
             "words": self.words.with_arrays({"words": np.zeros(self.settings.features.max_features, np.uint16)})
         } | own
@@ -73,4 +74,7 @@ def _vectors(learned: Arrays, settings: EncodeSettings, arrays: Arrays) -> np.nd
     whole = arrays.get("vectors", np.zeros((len(arrays["counts"]), 0), np.float16))
     if "mean" in learned:
         whole = unit_rows(whole - learned["mean"])
+    if "multimodal" in arrays:
+        multimodal = unit_rows(arrays["multimodal"] - learned["multimodal_mean"])
+        whole = np.hstack([whole, fitted.MULTIMODAL_WEIGHT * multimodal])
     return image_vectors(histograms, whole, learned["weights"], settings)

@@ -14,7 +14,7 @@ from scipy.special import erf, expit, softmax
 from skimage import data
 
 from distcat.errors import DistcatError
-from distcat.features import dinov2_model
+from distcat.features import dinov2_model, models
 from distcat.features.dinov2 import Dinov2, resize
 from distcat.features.dinov2_central import late_patches
 from distcat.features.dinov2_model import prepare_model
@@ -26,7 +26,7 @@ PHOTO = data.astronaut()[::2, ::2].copy()
 
 @pytest.fixture(autouse=True)
 def cache(tmp_path, monkeypatch):
-    monkeypatch.setattr(dinov2_model.platformdirs, "user_cache_path", lambda _: tmp_path / "cache")
+    monkeypatch.setattr(models.platformdirs, "user_cache_path", lambda _: tmp_path / "cache")
     return tmp_path / "cache"
 
 

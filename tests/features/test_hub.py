@@ -10,7 +10,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from distcat import presets
-from distcat.features.dinov2_model import REVISIONS, prepare_model
+from distcat.features.dinov2_model import prepare_model
+from distcat.features.models import REVISIONS
 from distcat.settings import FeatureSettings
 from tests.tiny_model import write_tiny_model
 

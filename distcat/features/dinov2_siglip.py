@@ -1,0 +1,38 @@
+"""DINOv2's features, and beside them SigLIP's vector, which knows what a picture shows in words."""
+
+import io
+from collections.abc import Sequence
+
+import numpy as np
+
+from distcat.features.dinov2 import Dinov2
+from distcat.features.siglip import ImageTower
+from distcat.settings import FeatureSettings
+
+
+class Dinov2Siglip(Dinov2):
+    """Its model holds both networks, and the vocabulary's vectors, so that a detached driver can name categories."""
+
+    def __init__(self, settings: FeatureSettings, model: bytes) -> None:
+        parts = np.load(io.BytesIO(model))
+        super().__init__(settings, parts["dinov2"].tobytes())
+        self._tower = ImageTower(parts["siglip"].tobytes())
+
+    @staticmethod
+    def prepare(settings: FeatureSettings) -> bytes:
+        from distcat.features.siglip_model import prepare_tower
+        from distcat.vocabulary import general
+
+        graphs = Dinov2.prepare(settings), prepare_tower(settings.text_model, "image", settings.precision)
+        dinov2, siglip = (np.frombuffer(graph, np.uint8) for graph in graphs)
+        words = general(settings.text_model).vectors.astype(np.float16)
+        np.savez(model := io.BytesIO(), dinov2=dinov2, siglip=siglip, vocabulary=words)
+        return model.getvalue()
+
+    def __call__(self, pictures: Sequence[np.ndarray]) -> dict[str, np.ndarray]:
+        multimodal = np.array([self._tower(pixels) for pixels in pictures], np.float16)
+        return super().__call__(pictures) | {"multimodal": multimodal}
+
+
+def vocabulary_in(model: bytes) -> np.ndarray:
+    return np.load(io.BytesIO(model))["vocabulary"].astype(np.float32)
