@@ -2,6 +2,7 @@
 
 import bz2
 import gzip
+import io
 import lzma
 import posixpath
 import struct
@@ -15,7 +16,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
-from distcat.storage.retries import describe
+from distcat.sources.remote_file import RemoteFile
+from distcat.storage.retries import describe, with_retries
 from distcat.storage.urls import filesystem, has_suffix, is_web, scheme, without_query
 
 MAX_BYTES = 512 << 20  # of one file or member
@@ -102,9 +104,12 @@ def is_damage(error: BaseException) -> bool:
 
 @contextmanager
 def opened(location: str, *, seekable: bool = True, block: int = 8 << 20) -> Iterator[IO[bytes]]:
+    """Without `seekable`, a web server need not know the size, and the file ends just past `MAX_BYTES`."""
     fs, path = filesystem(location)
-    block = block if seekable or not is_web(location) else 0  # 0 streams, which needs no ranges from the server
-    with fs.open(path, "rb", block_size=block) if scheme(location) else Path(path).open("rb") as file:
+    if is_web(location) and not seekable:
+        yield io.BytesIO(with_retries(fs.cat_file, path, start=0, end=MAX_BYTES + 1))
+        return
+    with RemoteFile(fs, path, block) if scheme(location) else Path(path).open("rb") as file:
         yield file
 
 

@@ -83,7 +83,7 @@ def _read(url: str, *, labelled: bool) -> tuple[_Line | None, list[_Line]]:
     """The header, if there is one, and the lines of data."""
     fs, path = filesystem(url)
     try:
-        if (with_retries(fs.size, path) or 0) > MAX_LIST_BYTES:
+        if (with_retries(fs.info, path).get("size") or 0) > MAX_LIST_BYTES:
             raise _refusal(url, f"it is larger than the limit of {MAX_LIST_BYTES >> 30} GiB", "Split it")
         data = with_retries(fs.cat_file, path)
     except OSError as error:
@@ -115,7 +115,7 @@ def _read_parquet(url: str, data: bytes, labelled: bool) -> tuple[_Line, list[_L
     try:
         file = pq.ParquetFile(pa.BufferReader(data))
         if not labelled and parquet.embeds_files(file):
-            raise _refusal(url, "it holds its images, and its server does not send parts of a file", "Download it")
+            raise _refusal(url, "it holds images, not their paths", "Give it as a source of its own")
         names = [f.name for f in file.schema_arrow if not pa.types.is_nested(f.type) and "binary" not in str(f.type)]
         # A Hugging Face image column without its bytes names the files.
         structs = [field for field in file.schema_arrow if pa.types.is_struct(field.type)]

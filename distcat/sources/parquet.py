@@ -58,7 +58,7 @@ def embeds_files(file: pq.ParquetFile) -> bool:
 
 def holds_images(location: str, is_image: IsImage) -> bool:
     """False for a list of paths, and for a file that cannot be told from one."""
-    with suppress(DamagedArchive, ValueError), opened(location) as file:  # ValueError: a server without ranges
+    with suppress(DamagedArchive), opened(location) as file:
         return embeds_files(file) or bool(_image_columns(file, is_image))
     return False
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any
 
-from distcat.errors import UsageError
+from distcat.errors import DistcatError, UsageError
 from distcat.sources import archives
 from distcat.sources.archives import LARGE_BYTES, MAX_BYTES, PARQUET_PACKING, is_sequential
 from distcat.sources.exclusions import LEFT_OUT
@@ -122,7 +122,7 @@ class _Reader:
                 return with_retries(self._members, location, group)
             return [with_retries(self._remote, location, first) if scheme(location) else self._local(location, first)]
         except Exception as error:
-            if not (isinstance(error, OSError) or archives.is_damage(error) or hasattr(error, "status")):
+            if not (isinstance(error, OSError) or archives.is_damage(error)):
                 raise
             return [Unreadable(f"cannot be read ({describe(error)})", transient=True)] * len(group)
 
@@ -263,14 +263,19 @@ def _read_member(container: str, name: str) -> bytes | Unreadable:
 
 
 def can_read(file: Row) -> str:
-    """Why this machine cannot read a row's file, or "" if it can. One try, with no waiting for a server."""
+    """Why this machine cannot read a row's file, or "" if it can.
+
+    Raises where the fault is not the file's: the server is away, or rejects the credentials.
+    """
     try:
         location = unescape(file["address"])
         if file["size"] or not scheme(location):
-            _read_range(location, 0, 1)
+            with_retries(_read_range, location, 0, 1)
         else:  # An empty object has no first byte to ask for.
             fs, path = filesystem(location)
-            fs.cat_file(path)
+            with_retries(fs.cat_file, path)
+    except DistcatError:
+        raise
     except Exception as error:  # The caller names the worker, whatever the driver raised.
         return describe(error)
     return ""

@@ -136,8 +136,9 @@ class _Scan:
             raise _gone(source, missing[0])
         self._walker.tally = Tally()
         self._walker.take(shards, listed=True)
-        if self._walker.tally.dangling:
-            raise _gone(source, self._walker.tally.dangling[0])
+        if dangling := self._walker.tally.dangling:
+            _check_allowed(dangling[0], self._walker.tally)
+            raise _gone(source, dangling[0])
 
     def _take_one(self, source: str, name: str) -> None:
         member = archives.split_member(name)
@@ -200,15 +201,23 @@ def _location_of(part: str, location: str) -> str:
     return unescape(part)
 
 
+def _check_allowed(path: str, tally: Tally) -> None:
+    """A file that its server refuses is not to be told of as a missing one."""
+    if path in tally.refused:
+        raise unlistable(unescape(path), tally.refused[path], "Check the permissions and the credentials")
+
+
 def _check(source: str, name: str, tally: Tally, listing: Listing) -> None:
     vanished = listing.were_readable(tally.dangling)
     if vanished and (not tally.readable or len(vanished) > max(1, tally.pointers / 2)):
+        _check_allowed(vanished[0], tally)
         raise DistcatError(
             f"{len(vanished):,} of the {tally.pointers:,} files that {shown(name)} points to have vanished, such as "
             f"{vanished[0]}. Nothing was changed. Mount their drive or, if they are gone for good, remove the links or "
             "lines that name them."
         )
     if not tally.readable and tally.dangling:
+        _check_allowed(tally.dangling[0], tally)
         raise UsageError(
             f"None of the files that {shown(name)} points to can be found, such as {tally.dangling[0]}. Check that "
             "their drive is mounted. Relative paths in a list start from the list's own folder."

@@ -66,6 +66,7 @@ class Tally:
     readable: int = 0  # files, also those that an earlier source had reached
     pointers: int = 0  # links to files, and lines of a list
     dangling: list[str] = field(default_factory=list)  # those of them that lead nowhere
+    refused: dict[str, str] = field(default_factory=dict)  # why, where that is a server's refusal
 
 
 class Walker:
@@ -211,6 +212,7 @@ class Walker:
             self._dangling(url, MISSING)
         elif isinstance(info, OSError):
             self.tally.dangling.append(shown(url))
+            self.tally.refused[shown(url)] = describe(info)
             self._refused(url, info)
         elif info["type"] != "directory":
             self.tally.readable += 1
@@ -237,7 +239,8 @@ def _files_below(url: str) -> Iterator[tuple[str, int, str, int]]:
     root = root.rstrip("/")
     if scheme(url) in ("s3", "s3a"):
         # Page by page: `find` holds a kilobyte for each key, and starts over after an error.
-        bucket, _, prefix = f"{root}/".partition("/")
+        bucket = fs.split_path(root)[0]  # An access point's ARN holds a slash.
+        prefix = f"{root}/"[len(bucket) + 1 :]
         request = {"Bucket": bucket, "Prefix": prefix, **fs.req_kw}
         while True:
             page = with_retries(fs.call_s3, "list_objects_v2", **request)
@@ -268,7 +271,7 @@ def _info(url: str) -> dict[str, Any] | OSError:
     fs, path = filesystem(url)
     try:
         return with_retries(fs.info, path)
-    except (FileNotFoundError, PermissionError) as error:
+    except OSError as error:
         return error
 
 

@@ -4,17 +4,24 @@ import errno
 import os
 import posixpath
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 from fsspec.implementations.local import LocalFileSystem
 
 from distcat.errors import DistcatError, UsageError
-from distcat.storage.retries import with_retries
+from distcat.storage import urls
+from distcat.storage.retries import UnreachableError, describe, with_retries, without_retries
 from distcat.storage.urls import filesystem, redact
 
 PARTIAL = ".partial"
+_SLOWEST_UPLOAD = 100_000  # bytes a second
+
+
+class StorageError(DistcatError, OSError):
+    """A file of a folder cannot be read or deleted. `strerror` is the cause alone."""
 
 
 class Folder:
@@ -22,6 +29,7 @@ class Folder:
         self.url = url
         self._fs, self._root = filesystem(url)
         self.is_local = isinstance(self._fs, LocalFileSystem)
+        self._is_away = False
 
     def __reduce__(self) -> tuple[type["Folder"], tuple[str]]:
         # Only the URL travels: each worker connects with credentials of its own.
@@ -37,23 +45,24 @@ class Folder:
 
     def read(self, name: str) -> bytes | None:
         """The file's content, or None where there is no such file."""
-        with suppress(FileNotFoundError, NotADirectoryError):
-            return with_retries(self._fs.cat_file, self._path(name))
+        with self._failing_to("read"), suppress(FileNotFoundError, NotADirectoryError):
+            return self._call(self._fs.cat_file, self._path(name))
         return None
 
     def exists(self, name: str) -> bool:
-        return with_retries(self._fs.exists, self._path(name))
+        with self._failing_to("read"):
+            return self._call(self._fs.exists, self._path(name))
 
     def names(self, name: str = "") -> list[str]:
         """What a subfolder holds directly; nothing where it is missing."""
-        with suppress(FileNotFoundError):
-            paths = with_retries(self._fs.ls, self._path(name), detail=False)
-            return [posixpath.basename(path.rstrip("/")) for path in paths if path != f"{self._path(name)}/"]
+        with self._failing_to("list"), suppress(FileNotFoundError):
+            paths = [path.rstrip("/") for path in self._call(self._fs.ls, self._path(name), detail=False)]
+            return [posixpath.basename(path) for path in paths if path != self._path(name)]  # not its own marker
         return []
 
     def contents(self) -> set[str]:
         """What this folder holds, but for a file manager's own files. Refuses a place that is a file."""
-        if self._root.strip("/") and with_retries(self._fs.isfile, self._path("")):
+        if self._root.strip("/") and self._call(self._fs.isfile, self._path("")):
             raise UsageError(f"{self} is a file, and a folder is needed. Give another name.")
         return set(self.names()) - {".DS_Store", "Thumbs.db", "desktop.ini"}
 
@@ -61,7 +70,7 @@ class Folder:
         """`durable` is for what cannot be computed again: it reaches the disk before it replaces its predecessor."""
         with self._writing(name) as path:
             if not self.is_local:
-                with_retries(self._fs.pipe_file, path, data)
+                self._upload(path, data)
                 return
             partial = Path(f"{path}.{uuid.uuid4().hex}{PARTIAL}")
             try:
@@ -78,28 +87,63 @@ class Folder:
                 _sync_folder(partial.parent)
 
     def create(self, name: str) -> bool:
-        """Make an empty file. Of several callers who race for one name, one gets True."""
+        """Make a file that is not there yet. Of several callers who race for one name, one gets True."""
+        token = uuid.uuid4().hex.encode()
         with self._writing(name) as path, suppress(FileExistsError):
-            with_retries(lambda: self._fs.open(path, "xb").close())
+            if self.is_local:
+                Path(path).touch(exist_ok=False)
+            else:
+                self._upload(path, token, mode="create")
             return True
-        return False
+        # Where the answer to a first try was lost, the file in the way is the caller's own.
+        return not self.is_local and self.read(name) == token
 
     def delete(self, name: str) -> None:
         """Remove one file, if it is there."""
-        with suppress(FileNotFoundError):
-            with_retries(self._fs.rm_file, self._path(name))
+        with self._failing_to("delete from"):
+            self._delete(self._path(name))
 
     def delete_tree(self, name: str) -> None:
         """Remove a subfolder, if it is there. (fsspec's recursive `rm` would read brackets in the path as a glob.)"""
-        with suppress(FileNotFoundError):
+        with self._failing_to("delete from"), suppress(FileNotFoundError):
             if self.is_local:
                 self._fs.rm(self._path(name), recursive=True)
             else:
-                for path in with_retries(self._fs.find, self._path(name)):
-                    with_retries(self._fs.rm_file, path)
+                for path in self._call(self._fs.find, self._path(name)):
+                    self._delete(path)
 
     def _path(self, name: str) -> str:
         return posixpath.join(self._root, name).rstrip("/")
+
+    def _delete(self, path: str) -> None:
+        with suppress(FileNotFoundError):
+            self._call(self._fs.rm_file, path)
+
+    def _upload(self, path: str, data: bytes, **options: Any) -> None:
+        if self._fs.async_impl:  # aiohttp's own clock starts only once the server has taken the whole body.
+            options["timeout"] = urls.SILENCE_SECONDS + len(data) / _SLOWEST_UPLOAD
+        self._call(self._fs.pipe_file, path, data, **options)
+
+    def _call(self, call: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        """Once the server has been given up, a call gets one try. Otherwise a failed job would wait again to say so."""
+        is_away = False
+        try:
+            return (without_retries if self._is_away else with_retries)(call, *args, **kwargs)
+        except UnreachableError:
+            is_away = True
+            raise
+        finally:
+            self._is_away = is_away
+
+    @contextmanager
+    def _failing_to(self, verb: str) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            cause = describe(error).rstrip(".")
+            failure = StorageError(f"Cannot {verb} {self}: {cause}. Check its permissions and the credentials.")
+            failure.strerror = cause
+            raise failure from None
 
     @contextmanager
     def _writing(self, name: str) -> Iterator[str]:
@@ -115,7 +159,7 @@ class Folder:
                     "finished work is kept."
                 ) from error
             raise DistcatError(
-                f"Cannot write to {self}: {error.strerror or error}. Check that the place exists and may be written."
+                f"Cannot write to {self}: {describe(error)}. Check that the place exists and may be written."
             ) from error
 
 

@@ -9,7 +9,11 @@ from urllib.parse import unquote
 from distcat.errors import UsageError
 
 if TYPE_CHECKING:
+    from aiohttp import ClientTimeout
     from fsspec import AbstractFileSystem
+
+CONNECT_SECONDS = 10.0
+SILENCE_SECONDS = 30.0  # A request that hears nothing for this long has failed.
 
 _SCHEME = re.compile(r"([a-z][a-z0-9+.-]+)://", re.I)
 _FILE = re.compile(r"(?:file|local)://(?:localhost(?=/))?", re.I)
@@ -153,18 +157,38 @@ def filesystem(url: str) -> tuple["AbstractFileSystem", str]:
     except ValueError:
         raise UsageError(f"No driver reads {protocol}://. Check the spelling of {redact(url)}.") from None
     if protocol in ("s3", "s3a"):
+        from distcat.storage.s3 import S3
+
+        driver = S3
         if login := _S3_LOGIN.match(url, len(protocol) + 3):
             options |= {"key": unquote(login[1]), "secret": unquote(login[2])}
             url = "s3://" + url[login.end() :]
-        # The driver gets over a stray error. Waiting for a server is left to `with_retries`.
-        defaults = {"connect_timeout": 5, "read_timeout": 30, "max_pool_connections": 32}
+        defaults = {"connect_timeout": CONNECT_SECONDS, "read_timeout": SILENCE_SECONDS, "max_pool_connections": 32}
         configured = fsspec.config.conf.get("s3", {}).get("config_kwargs", {})
-        options["config_kwargs"] = {**defaults, "retries": {"total_max_attempts": 3}, **configured}
+        options["config_kwargs"] = {**defaults, "retries": {"total_max_attempts": 1}, **configured}
         options["max_concurrency"] = 1  # Otherwise s3fs asks for the size first, which doubles the requests.
     elif is_web(url):
-        from aiohttp import ClientTimeout
+        from distcat.storage.web import Web
 
-        options["client_kwargs"] = {"timeout": ClientTimeout(sock_connect=10, sock_read=30), "trust_env": True}
+        driver = Web
+        options["client_kwargs"] = {"timeout": _timeout(), "trust_env": True, "requote_redirect_url": False}
+    elif _DRIVERS.get(protocol) == "gcsfs":
+        from distcat.storage.gcs import GCS
+
+        driver = GCS
+        options["requests_timeout"] = _timeout()
+    elif _DRIVERS.get(protocol) == "adlfs":
+        from distcat.storage.azure import Azure
+
+        driver = Azure
+        options |= driver._get_kwargs_from_urls(url)
+        options |= {"connection_timeout": CONNECT_SECONDS, "read_timeout": SILENCE_SECONDS}
     else:
         options |= driver._get_kwargs_from_urls(url)
     return driver(**options), driver._strip_protocol(url)
+
+
+def _timeout() -> "ClientTimeout":
+    from aiohttp import ClientTimeout
+
+    return ClientTimeout(sock_connect=CONNECT_SECONDS, sock_read=SILENCE_SECONDS)

@@ -97,8 +97,7 @@ def test_a_web_server_that_is_away_is_waited_for_and_never_taken_for_a_missing_f
         finally:
             done.set()
     monkeypatch.setattr(retries, "PATIENCE", 0)
-    assert can_read(table.iloc[0].to_dict())
-    for attempt in (lambda: contents(table), lambda: listing(url)):
+    for attempt in (lambda: contents(table), lambda: listing(url), lambda: can_read(table.iloc[0].to_dict())):
         with pytest.raises(DistcatError, match="no good answer"):
             attempt()
 

@@ -75,10 +75,10 @@ def test_local_paths_become_absolute_with_links_kept(tmp_path, monkeypatch):
     assert absolute("s3://bucket/a/") == "s3://bucket/a/"
 
 
-def test_a_missing_driver_is_named(monkeypatch):
-    monkeypatch.setitem(sys.modules, "gcsfs", None)
-    with pytest.raises(UsageError, match="pip install gcsfs"):
-        filesystem("gs://bucket/a")
+def test_a_missing_driver_is_named():
+    # In a new process: this one may hold the driver already, and would go looking for Google's credentials.
+    code = "import sys; sys.modules['gcsfs'] = None; import distcat.storage.urls as u; u.filesystem('gs://bucket/a')"
+    assert "pip install gcsfs" in subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stderr
     with pytest.raises(UsageError, match="spelling of s33://bucket"):
         filesystem("s33://key:secret@bucket")
 
