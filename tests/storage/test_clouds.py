@@ -200,6 +200,7 @@ def test_a_claim_whose_answer_was_lost_is_still_its_maker_s_alone(cloud):
     assert [folder.create("claims/1"), folder.create("claims/1"), len(lost)] == [True, False, 1]
 
 
+@pytest.mark.slow  # SeaweedFS keeps each loser waiting for two seconds.
 @pytest.mark.parametrize("store", ["s3", "azure", "tmp_path"])
 def test_of_processes_that_race_for_a_claim_one_gets_it(store, request):
     place = request.getfixturevalue(store)
@@ -210,14 +211,14 @@ def test_of_processes_that_race_for_a_claim_one_gets_it(store, request):
         for racer in racers:
             racer.stdout.readline()
         winners = []
-        for number in range(50):
+        for number in range(10):
             for racer in racers:
                 racer.stdin.write(f"claims/{number}\n")
             winners.append([racer.stdout.readline() for racer in racers].count("True\n"))
     finally:
         for racer in racers:
             racer.communicate()
-    assert winners == [1] * 50
+    assert winners == [1] * 10
 
 
 def test_an_access_point_stands_for_a_bucket(amazon, monkeypatch):
