@@ -57,8 +57,8 @@ def test_keys_in_a_url_are_used_and_shown_nowhere(s3, tmp_path):
     assert contents(table) == {f"{url}/a.jpg": b"one", f"zip://m::{url}/a.zip": b"two"}
     assert "dummy" not in table.drop(columns="address").to_csv()
     with pytest.raises(DistcatError, match="credentials") as refusal:
-        listing(url.replace("://", f"://{KEY}:wrong@"))
-    assert "wrong" not in str(refusal.value)
+        listing(url.replace("://", f"://{KEY}:hunter2@"))
+    assert "hunter2" not in str(refusal.value)
 
 
 def test_files_that_differ_only_in_what_looks_like_a_secret_each_keep_a_row(s3):
