@@ -38,7 +38,8 @@ def test_a_job_and_its_repeat_make_a_bounded_number_of_requests(s3, requests, so
     assert len(photos) == 24
     assert photos.total() <= 24 + 1 + 2 * 8  # The scan looks at one, and each worker tries a few.
     assert 0 < len(for_one_shard) <= 32
-    assert len(of_the_run) <= 300
+    assert len(of_the_run) <= 260
+    assert not any(request.asks_first for request in of_the_run)
 
     photos, of_the_run = job()
     assert photos.total() <= 1

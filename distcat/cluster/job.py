@@ -15,7 +15,8 @@ from distcat.memory import release_freed
 from distcat.progress import Progress
 from distcat.settings import Settings
 from distcat.storage.keys import Recipe, digest
-from distcat.storage.tables import Arrays, Damaged, Store, Table, overlapped
+from distcat.storage.overlap import overlapped, together
+from distcat.storage.tables import Arrays, Damaged, Store, Table
 
 Value = TypeVar("Value")
 
@@ -42,17 +43,21 @@ class Job:
 
     def unfinished(self, table: Table, sizes: Mapping[int, int], unit: str = "images") -> list[int]:
         """Which of the chunks are still to do. Starts the count of progress, given the units in each chunk."""
-        finished = table.finished()
-        self.progress.count(sum(sizes.values()), unit, done=sum(sizes[chunk] for chunk in finished & sizes.keys()))
-        return [chunk for chunk in sizes if chunk not in finished]
+        return self._left(table.finished(), sizes, unit)
 
     def planned(self, table: Table, batches: Mapping[int, np.ndarray], unit: str = "images") -> list[int]:
         """As `unfinished`, given each chunk's members. Chunks that an earlier job made up of others are discarded."""
         path, plan = f"{table.path}/plan", digest(*batches.values()).encode()
-        if table.folder.read(path) != plan:
-            table.clear()
+        stored, finished = together(partial(table.folder.read, path), table.finished)
+        if stored != plan:
+            overlapped(table.forget, finished)
+            finished = set()
             table.folder.write(path, plan)
-        return self.unfinished(table, {chunk: len(batch) for chunk, batch in batches.items()}, unit)
+        return self._left(finished, {chunk: len(batch) for chunk, batch in batches.items()}, unit)
+
+    def _left(self, finished: set[int], sizes: Mapping[int, int], unit: str) -> list[int]:
+        self.progress.count(sum(sizes.values()), unit, done=sum(sizes[chunk] for chunk in finished & sizes.keys()))
+        return [chunk for chunk in sizes if chunk not in finished]
 
 
 def chunk_task(table: Table, chunk: int, compute: Callable[[], Arrays], size: int) -> Task:
@@ -60,8 +65,8 @@ def chunk_task(table: Table, chunk: int, compute: Callable[[], Arrays], size: in
 
 
 def write_chunk(table: Table, chunk: int, compute: Callable[[], Arrays]) -> None:
-    if not table.has(chunk):  # Dask runs a task again if its worker dies before reporting.
-        table.finish(chunk, compute())
+    """Dask runs a task again if its worker dies before reporting, and it then writes the same once more."""
+    table.finish(chunk, compute())
 
 
 def joined(table: Table, chunks: Iterable[int], places: np.ndarray) -> Arrays:

@@ -27,8 +27,8 @@ from distcat.sources.reading import Unreadable, read_files, to_address
 from distcat.storage.folder import Folder
 from distcat.storage.images import content_hash
 from distcat.storage.keys import digest
+from distcat.storage.overlap import overlapped
 from distcat.storage.retries import describe
-from distcat.storage.tables import overlapped
 from distcat.storage.urls import absolute, scheme, unescape
 
 # The formats that ImageFolder takes, by Pillow's names, each with the suffixes that it may have.

@@ -29,10 +29,11 @@ from distcat.storage.images import Images, file_keys, image_ids, reserve_shards,
 from distcat.storage.journal import keep_shown, read_shown, write_entry
 from distcat.storage.keys import digest
 from distcat.storage.manifest import read_manifest, write_manifest
+from distcat.storage.overlap import overlapped
 from distcat.storage.rows import by_shard
 from distcat.storage.snapshot import FORMAT, Snapshot, read_snapshot, write_snapshot
 from distcat.storage.space import Encoding
-from distcat.storage.tables import Damaged, Store, Table, overlapped
+from distcat.storage.tables import Damaged, Store, Table
 
 _ROUNDS = "edits/applied.json"
 _VERSIONS = dict.fromkeys(["codebook", "words", "weights", "shortlist", "edges"], 1)

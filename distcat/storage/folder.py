@@ -13,6 +13,7 @@ from fsspec.implementations.local import LocalFileSystem
 
 from distcat.errors import DistcatError, UsageError
 from distcat.storage import urls
+from distcat.storage.overlap import overlapped
 from distcat.storage.retries import UnreachableError, describe, with_retries, without_retries
 from distcat.storage.urls import filesystem, redact
 
@@ -109,8 +110,7 @@ class Folder:
             if self.is_local:
                 self._fs.rm(self._path(name), recursive=True)
             else:
-                for path in self._call(self._fs.find, self._path(name)):
-                    self._delete(path)
+                overlapped(self._delete, self._call(self._fs.find, self._path(name)))
 
     def _path(self, name: str) -> str:
         return posixpath.join(self._root, name).rstrip("/")

@@ -4,9 +4,12 @@ import asyncio
 import errno
 from typing import Any
 
+from botocore.utils import determine_content_length
 from s3fs import S3FileSystem
 
 from distcat.storage.failures import answer, blames_credentials, is_transient
+
+SMALL_BYTES = 2 * 2**20
 
 
 class S3(S3FileSystem):
@@ -15,6 +18,12 @@ class S3(S3FileSystem):
     def __init__(self, **options: Any) -> None:
         super().__init__(**options)
         self._renewing = asyncio.Lock()
+
+    async def get_s3(self, bucket: str | None = None) -> Any:
+        # Here, since s3fs makes its client late, and makes another when the first is closed.
+        client = await super().get_s3(bucket)
+        client.meta.events.register_last("before-call.s3", _send_at_once, unique_id=__name__)
+        return client
 
     async def _call_s3(self, method: str, *defaults: dict, **request: Any) -> Any:
         """A worker outlives its keys, so it looks for newer ones, as in ~/.aws, before it gives up."""
@@ -55,6 +64,12 @@ class S3(S3FileSystem):
         # An access point. If it were empty, s3fs would go on to list the part of its ARN before the slash.
         entries = await self._lsdir(bucket)
         return entries if detail else [entry["name"] for entry in entries]
+
+
+def _send_at_once(params: dict[str, Any], **_: object) -> None:
+    """botocore waits for "100 Continue" before it sends any body. That pays only where the body is large."""
+    if "Expect" in params["headers"] and determine_content_length(params["body"]) <= SMALL_BYTES:
+        del params["headers"]["Expect"]
 
 
 # Whoever clears the cache of s3fs, as after a change of keys or endpoint, is rid of these instances too.
