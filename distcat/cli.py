@@ -302,7 +302,7 @@ def main() -> None:
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     sys.excepthook = _redacted_traceback
     try:
-        app()
+        app(windows_expand_args=False)  # Or --exclude '*.png' would become the working folder's file names.
     except DistcatError as error:
         print(f"Error: {redact(str(error))}", file=sys.stderr)
         sys.exit(error.exit_status)

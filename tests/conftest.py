@@ -12,7 +12,8 @@ from tests.archives import QUICK, SUBJECTS, write_archive
 from tests.s3_server import s3  # noqa: F401
 from tests.tiny_model import write_tiny_model
 
-os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
+# No driver is to look for a cloud's metadata server.
+os.environ.update(AWS_EC2_METADATA_DISABLED="true", NO_GCE_CHECK="true")
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=25, database=None, suppress_health_check=list(HealthCheck)

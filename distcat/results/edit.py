@@ -16,8 +16,9 @@ from distcat.results.result import Result, default_name, store_result
 from distcat.results.statements import merged_groups, statements
 from distcat.storage.journal import read_journal, read_shown, write_entry
 from distcat.storage.keys import digest
-from distcat.storage.lease import brief_lease, read_status
+from distcat.storage.lease import brief_lease
 from distcat.storage.snapshot import require_snapshot
+from distcat.storage.status import read_status
 from distcat.storage.tables import Store
 
 Note = Callable[[str], None]

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from typing import Annotated, Any
@@ -98,6 +99,11 @@ def _once_each(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
     return fields
 
 
+def _composed(path: str) -> str:
+    """macOS may store é as two characters, and a keyboard types one."""
+    return unicodedata.normalize("NFC", path)
+
+
 def find_paths(given: Iterable[str], paths: pd.Series) -> dict[str, int]:
     """The index in `paths` of each path that is there, given whole, from the working folder, or by its ending."""
     index = dict(zip(paths, paths.index, strict=True))
@@ -110,9 +116,10 @@ def find_paths(given: Iterable[str], paths: pd.Series) -> dict[str, int]:
             continue
         if not by_name:
             for path in index:
-                by_name[path.rpartition("/")[2]].append(path)
-        ending = "/" + text.strip().replace("\\", "/").removeprefix("./")
-        fitting = [path for path in by_name.get(ending.rpartition("/")[2], []) if path.endswith(ending)]
+                by_name[_composed(path.rpartition("/")[2])].append(path)
+        ending = "/" + _composed(text).strip().replace("\\", "/").removeprefix("./")
+        named = by_name.get(ending.rpartition("/")[2], [])
+        fitting = [path for path in named if f"/{_composed(path)}".endswith(ending)]
         if len(fitting) > 1:
             raise refusal(f"{text} could be {fitting[0]} or {fitting[1]}", "Give more of its path")
         if fitting:

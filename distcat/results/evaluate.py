@@ -117,4 +117,5 @@ def _labelled(table: pd.DataFrame, given: dict[str, str]) -> tuple[pd.Series, pd
 
 
 def _resolved(path: str) -> str:
-    return path if scheme(path) else escape(os.path.realpath(unescape(path)))
+    """Also with its accents composed, since macOS takes both forms for one name."""
+    return path if scheme(path) else unicodedata.normalize("NFC", escape(os.path.realpath(unescape(path))))

@@ -2,6 +2,7 @@
 
 import fnmatch
 import hashlib
+import os
 import posixpath
 import re
 import unicodedata
@@ -79,6 +80,7 @@ class Exclusions:
 
 def stored_pattern(text: str, start: str = ".") -> str:
     """A pattern as a run keeps it: without secrets, and absolute if it starts from a place, such as `start` by ./."""
+    text = text.replace(os.sep, "/")
     if not _FROM_A_PLACE.match(text):
         pattern = redact(text)
     else:

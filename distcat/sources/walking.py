@@ -17,11 +17,12 @@ from distcat.errors import DistcatError
 from distcat.sources.exclusions import below
 from distcat.storage.retries import describe, with_retries
 from distcat.storage.snapshot import MARKER
-from distcat.storage.urls import escape, filesystem, is_web, redact, scheme
+from distcat.storage.urls import escape, filesystem, is_web, real_path, redact, scheme
 
 MISSING = "listed but missing"
 BROKEN_LINK = "broken link"
 _MOUNT_OR_FORGET = "Mount its drive or, if it is gone for good, remove the link or line that names it"
+_INVALID_NAME = 123  # Windows' answer to a name with * or ?, which no file there has
 _WORTH_A_LISTING = 16  # wanted keys in one remote folder
 
 
@@ -85,7 +86,7 @@ class Walker:
         self.tally = Tally()
         self._emit, self._left_out = emit, left_out
         self._held_files = held_files  # whether the earlier listing has files under a folder
-        self._run = shown(run_folder).rstrip("/") if scheme(run_folder) else run_folder and os.path.realpath(run_folder)
+        self._run = shown(run_folder).rstrip("/") if scheme(run_folder) else run_folder and real_path(run_folder)
         self._folders: set[str] = set()  # real paths, every file of which is taken
         self._singles: dict[str, set[str]] = defaultdict(set)  # real folder: names of the files taken one by one
         self._real: dict[str, str] = {}
@@ -135,9 +136,9 @@ class Walker:
         if stat.S_ISDIR(status.st_mode):
             return self._tree(path)
         if is_link:
-            folder, name = os.path.split(os.path.realpath(path))
+            folder, name = os.path.split(real_path(path))
         else:
-            folder = self._real.get(folder) or self._real.setdefault(folder, os.path.realpath(folder))
+            folder = self._real.get(folder) or self._real.setdefault(folder, real_path(folder))
         self.tally.readable += 1
         if folder not in self._folders and name not in self._singles[folder]:
             self._singles[folder].add(name)
@@ -154,7 +155,7 @@ class Walker:
                 raise unlistable(path, "the link leads to an empty folder, which held files before", _MOUNT_OR_FORGET)
 
     def _tree(self, root: str) -> None:
-        pending = [(root, os.path.realpath(root))]
+        pending = [(root, real_path(root))]
         while pending:
             folder, real = pending.pop()
             if real in self._folders:
@@ -312,6 +313,10 @@ def kind_of(location: str) -> str:
         return "directory" if with_retries(fs.info, path)["type"] == "directory" else "file"
     except (FileNotFoundError, NotADirectoryError):
         return ""
+    except OSError as error:
+        if getattr(error, "winerror", None) == _INVALID_NAME:
+            return ""
+        raise
 
 
 def leads_up(folder: str, name: str) -> bool:

@@ -15,6 +15,7 @@ from distcat.errors import DistcatError, UsageError
 from distcat.storage import urls
 from distcat.storage.overlap import overlapped
 from distcat.storage.retries import UnreachableError, describe, with_retries, without_retries
+from distcat.storage.sharing import IS_WINDOWS, when_free
 from distcat.storage.urls import filesystem, redact
 
 PARTIAL = ".partial"
@@ -47,7 +48,7 @@ class Folder:
     def read(self, name: str) -> bytes | None:
         """The file's content, or None where there is no such file."""
         with self._failing_to("read"), suppress(FileNotFoundError, NotADirectoryError):
-            return self._call(self._fs.cat_file, self._path(name))
+            return self._call(when_free, self._fs.cat_file, self._path(name))
         return None
 
     def exists(self, name: str) -> bool:
@@ -80,7 +81,7 @@ class Folder:
                     if durable:
                         file.flush()
                         os.fsync(file.fileno())
-                partial.replace(path)  # `os.replace`, which is atomic on Windows too
+                when_free(partial.replace, path)  # `os.replace`, which is atomic on Windows too
             except BaseException:
                 partial.unlink(missing_ok=True)
                 raise
@@ -117,7 +118,7 @@ class Folder:
 
     def _delete(self, path: str) -> None:
         with suppress(FileNotFoundError):
-            self._call(self._fs.rm_file, path)
+            self._call(when_free, self._fs.rm_file, path)
 
     def _upload(self, path: str, data: bytes, **options: Any) -> None:
         if self._fs.async_impl:  # aiohttp's own clock starts only once the server has taken the whole body.
@@ -153,6 +154,11 @@ class Folder:
                 self._fs.makedirs(posixpath.dirname(path), exist_ok=True)
             yield path
         except OSError as error:
+            if IS_WINDOWS and isinstance(error, PermissionError) and Path(path).is_file():
+                raise DistcatError(
+                    f"Cannot replace {path}, which is read-only or open in another program. Close it, and run the "
+                    "same command again."
+                ) from error
             if error.errno in (errno.ENOSPC, errno.EDQUOT):
                 raise DistcatError(
                     f"The disk that holds {self} is full. Free some space and run the same command again: "

@@ -63,6 +63,8 @@ def absolute(location: str | os.PathLike[str]) -> str:
     if prefix := _FILE.match(text):
         # fsspec takes a file URL literally, and a file manager percent-encodes it.
         text = text[prefix.end() :]
+        if Path(text[1:3]).drive:  # file:///C:/photos, on Windows
+            text = text[1:]
         text = text if os.path.lexists(text) else unquote(text, errors="surrogateescape")
     elif scheme(text):
         return text
@@ -72,6 +74,11 @@ def absolute(location: str | os.PathLike[str]) -> str:
         for part in whole.parts:
             path = (path.resolve() if path.is_symlink() else path).parent if part == ".." else path / part
     return path.as_posix()
+
+
+def real_path(path: str) -> str:
+    """A local path without links, and with forward slashes on Windows too."""
+    return os.path.realpath(path).replace(os.sep, "/")
 
 
 def redact(text: str) -> str:
