@@ -5,10 +5,10 @@ import math
 import os
 import sys
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from distcat.errors import DistcatError, UsageError
 from distcat.storage import lease
@@ -18,19 +18,26 @@ from distcat.storage.status import read_status
 from distcat.storage.urls import absolute
 
 if TYPE_CHECKING:
+    import numpy as np
     import pandas as pd
     from distributed import Client
 
+    from distcat.cluster.job import Job
     from distcat.papers.summary import Study
     from distcat.request import Request
     from distcat.results.edits_file import Edits
     from distcat.results.evaluate import Labels
+    from distcat.results.examples import Given
+    from distcat.results.language.search import Searcher
     from distcat.results.result import Result
     from distcat.results.similar import Finder
+    from distcat.settings import Settings
     from distcat.sizing.estimate import Estimate
+    from distcat.sources.names import Names
 
 Location = str | os.PathLike[str]
 Sources = Location | Sequence[Location]
+Value = TypeVar("Value")
 _Where = tuple["Client | None", str | None, int | None]  # a client, a scheduler or a number of local workers
 
 
@@ -146,6 +153,7 @@ class Run:
         self._folder = Folder(absolute(location))
         self._loaded: tuple[object, Result] | None = None
         self._finder: Finder | None = None
+        self._searcher: Searcher | None = None
         self._table: tuple[bytes, pd.DataFrame] | None = None
 
     def __repr__(self) -> str:
@@ -189,16 +197,10 @@ class Run:
 
         if not isinstance(image, str | os.PathLike):
             raise UsageError(f"Give the picture's path or URL, not a {type(image).__name__}.")
-        if n < 1:
-            raise UsageError(f"Ask for at least 1 image, not {n}.")
+        _check_count(n)
         with self._result() as result:
             self._finder = self._finder or Finder(result)
-            places, scores = self._finder.nearest(os.fspath(image), n)
-            found = result.files[["path", "category"]].iloc[places]
-        return [
-            {"path": path, "score": round(float(score), 4), "category": int(category)}
-            for path, category, score in zip(found["path"], found["category"], scores, strict=True)
-        ]
+            return _matches(result, *self._finder.nearest(os.fspath(image), n))
 
     def add(
         self,
@@ -234,6 +236,76 @@ class Run:
         started = time.monotonic()
         request = self._addition(sources, exclude, include_clutter, replace_sources)
         return _estimate(request, (client, scheduler, workers), progress, started)
+
+    def name(
+        self,
+        vocabulary: "Names | None" = None,
+        *,
+        clear: bool = False,
+        text_model: Location | None = None,
+        client: "Client | None" = None,
+        scheduler: str | None = None,
+        workers: int | None = None,
+        progress: bool = True,
+    ) -> "Run":
+        """Suggest a name for each category, from the built-in words or from yours. `clear` takes the names away."""
+        from distcat.results.language.names import name, vocabulary_for
+
+        with self._result() as result:
+            settings = _text_settings(result, text_model)
+            words = vocabulary_for(settings, vocabulary, clear)
+            _revise(result, settings, "name", (client, scheduler, workers), progress, partial(name, vocabulary=words))
+        return self
+
+    def search(
+        self,
+        text: str,
+        n: int = 10,
+        *,
+        text_model: Location | None = None,
+        client: "Client | None" = None,
+        scheduler: str | None = None,
+        workers: int | None = None,
+        progress: bool = True,
+    ) -> list[dict[str, Any]]:
+        """The `n` images that a text describes best, as `similar` gives them. The first search runs a job."""
+        from distcat.results.language.mapping import map_images, multimodal_space
+        from distcat.results.language.search import Searcher, check_query
+
+        check_query(text)
+        _check_count(n)
+        with self._result() as result:
+            settings = _text_settings(result, text_model)
+            if self._searcher is None or self._searcher.model != settings.features.text_model:
+                space = multimodal_space(result, settings)
+                space = space or _revise(result, settings, "search", (client, scheduler, workers), progress, map_images)
+                self._searcher = Searcher(result, space, settings.features.text_model)
+            return _matches(result, *self._searcher.best(text, n))
+
+    def classify(
+        self,
+        classes: "Names | None" = None,
+        examples: "Given | Sequence[Given] | None" = None,
+        *,
+        use_moves: bool = False,
+        to_label: int = 50,
+        text_model: Location | None = None,
+        client: "Client | None" = None,
+        scheduler: str | None = None,
+        workers: int | None = None,
+        progress: bool = True,
+    ) -> dict[str, Any]:
+        """Sort the images into your classes, by their names, by labelled `examples` or by both.
+
+        Returns the number of images in each of the `classes` and `outside` them, and the file `to_label`, which lists
+        the images most worth labelling next. With no classes and no examples, it only writes that file.
+        """
+        from distcat.results.classify import classify, read_task
+
+        with self._result() as result:
+            settings = _text_settings(result, text_model)
+            work = partial(classify, task=read_task(result, classes, examples, use_moves, to_label, _note))
+            return _revise(result, settings, "classify", (client, scheduler, workers), progress, work)
 
     def edit(self, edits: "Edits") -> "Run":
         """Apply an edits.json, or a mapping of the same shape, to the tables and the report."""
@@ -298,7 +370,8 @@ class Run:
         snapshot = self._snapshot()
         if self._loaded is None or self._loaded[0] != snapshot.result:
             store, current = opened(self._folder)
-            self._loaded, self._finder = (snapshot.result, load_result(store, current or snapshot)), None
+            self._loaded = snapshot.result, load_result(store, current or snapshot)
+            self._finder = self._searcher = None
         try:
             yield self._loaded[1]
         except Damaged as damage:
@@ -339,6 +412,44 @@ class Run:
 
 def _note(text: str) -> None:
     print(text, file=sys.stderr)
+
+
+def _check_count(n: int) -> None:
+    if n < 1:
+        raise UsageError(f"Ask for at least 1 image, not {n}.")
+
+
+def _matches(result: "Result", rows: "np.ndarray", scores: "np.ndarray") -> list[dict[str, Any]]:
+    found = result.files[["path", "category"]].iloc[rows]
+    return [
+        {"path": path, "score": round(float(score), 4), "category": int(category)}
+        for path, category, score in zip(found["path"], found["category"], scores, strict=True)
+    ]
+
+
+def _text_settings(result: "Result", text_model: Location | None) -> "Settings":
+    from distcat.presets import model_name
+    from distcat.results.revising import require_features, with_text_model
+
+    require_features(result)
+    return with_text_model(result, model_name(os.fspath(text_model)) if text_model else None)
+
+
+def _revise(
+    result: "Result",
+    settings: "Settings",
+    command: str,
+    where: _Where,
+    shown: bool,
+    work: Callable[["Job", "Result"], Value],
+) -> Value:
+    from distcat.cluster.tasks import Cluster
+    from distcat.progress import Progress
+    from distcat.results.revising import revising
+
+    progress = Progress(shown)
+    with Cluster(progress, *where) as cluster, revising(result, settings, command, cluster, progress) as (job, held):
+        return work(job, held)
 
 
 def _listed(sources: Sources | None) -> list[str]:

@@ -33,6 +33,7 @@ Detach = Annotated[bool, typer.Option("--detach", help="Leave the job running on
 ReplaceSources = Annotated[bool, typer.Option("--replace-sources", help="Make these the only sources. Edits are kept.")]
 Preset = Annotated[str | None, typer.Option(metavar="NAME", help="default, fast, best, classic or paper.")]
 Model = Annotated[str | None, typer.Option(metavar="NAME_OR_DIR", help="DINOv2 weights, by hub name or folder.")]
+TextModel = Annotated[str | None, typer.Option(metavar="NAME_OR_DIR", help="SigLIP weights, by hub name or folder.")]
 Exclude = Annotated[
     list[str] | None,
     typer.Option(metavar="PATTERN", help="Leave out files and folders, such as '*.png' or 2019/raw. May be repeated."),
@@ -48,6 +49,7 @@ IncludeClutter = Annotated[
 DryRun = Annotated[
     bool, typer.Option("--dry-run", help="Estimate time, storage and memory from a sample. Writes nothing.")
 ]
+_LISTED = 200  # categories or classes printed
 _SOURCES = "Folders, files, patterns, tar, zip or Parquet files, lists of paths, or URLs of these."
 
 
@@ -195,9 +197,88 @@ def similar(
     as_json: AsJson = False,
 ) -> None:
     """List the images most like a picture: score, category and path."""
-    found = distcat.open_run(run).similar(image, n)
-    lines = ("{score:.4f}\t{category}\t{path}".format_map(match) for match in found)
-    print(json.dumps(found, indent=2) if as_json else "\n".join(lines))
+    _print_matches(distcat.open_run(run).similar(image, n), as_json)
+
+
+@app.command()
+def search(
+    run: RunFolder,
+    text: Annotated[str, typer.Argument(metavar="TEXT", help='What to look for, such as "a red boat".')],
+    n: Annotated[int, typer.Option("-n", metavar="N", help="How many to list.")] = 10,
+    as_json: AsJson = False,
+    text_model: TextModel = None,
+    workers: Workers = None,
+    scheduler: Scheduler = None,
+) -> None:
+    """List the images that a text describes best: score, category and path.
+
+    The first search of a run takes minutes, and downloads an image-text model (813 MB). Later ones take seconds.
+    """
+    found = distcat.open_run(run).search(text, n, text_model=text_model, workers=workers, scheduler=scheduler)
+    _print_matches(found, as_json)
+
+
+@app.command()
+def name(
+    run: RunFolder,
+    vocabulary: Annotated[
+        str | None, typer.Option(metavar="A,B,C|FILE", help="Your own words, in place of the built-in ones.")
+    ] = None,
+    clear: Annotated[bool, typer.Option("--clear", help="Take the suggested names away.")] = False,
+    text_model: TextModel = None,
+    workers: Workers = None,
+    scheduler: Scheduler = None,
+) -> None:
+    """Suggest a name for each category. Your own names stay.
+
+    The first use downloads an image-text model (813 MB).
+    """
+    opened = distcat.open_run(run)
+    opened.name(vocabulary, clear=clear, text_model=text_model, workers=workers, scheduler=scheduler)
+    sizes = (
+        opened.table().groupby(["category", "name", "other_names"]).size().sort_values(ascending=False, kind="stable")
+    )
+    for (number, given, others), size in sizes.head(0 if clear else _LISTED).items():
+        print(f"{number:>5} {size:>9,}  {given}" + (f"  (or {others})" if others else ""))
+    _print_status(opened)
+
+
+@app.command()
+def classify(
+    run: RunFolder,
+    classes: Annotated[
+        str | None,
+        typer.Option(metavar="A,B,C|FILE", help="The classes' names. Needs an image-text model (813 MB)."),
+    ] = None,
+    examples: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="FOLDER|LABELS.csv", help="A folder for each class, or paths and labels. May be repeated."
+        ),
+    ] = None,
+    use_moves: Annotated[
+        bool, typer.Option("--use-moves", help="Count the images that you moved as examples.")
+    ] = False,
+    to_label: Annotated[int, typer.Option(metavar="N", help="How many images to list for labelling next.")] = 50,
+    text_model: TextModel = None,
+    workers: Workers = None,
+    scheduler: Scheduler = None,
+) -> None:
+    """Sort the images into your own classes, by their names, by labelled examples or by both.
+
+    Images that fit none stay in their categories. It replaces the last classify, and `distcat edit --undo` takes it
+    back. With no classes and no examples, it only lists images to label.
+    """
+    opened = distcat.open_run(run)
+    chosen: dict[str, Any] = {"text_model": text_model, "workers": workers, "scheduler": scheduler}
+    found = opened.classify(classes, examples, use_moves=use_moves, to_label=to_label, **chosen)
+    if found["classes"]:
+        for given, size in sorted(found["classes"].items(), key=lambda item: -item[1])[:_LISTED]:
+            print(f"{size:>9,}  {given}")
+        print(f"{found['outside']:>9,}  in none of the classes")
+        _print_status(opened)
+    if found["to_label"]:
+        print(f"Most worth labelling: {found['to_label']}\nFill in its `label` column, and give it to --examples.")
 
 
 @app.command()
@@ -253,6 +334,11 @@ def study(
     print(done.summary, "", *done.files, sep="\n")
 
 
+def _print_matches(found: list[dict[str, Any]], as_json: bool) -> None:
+    lines = ("{score:.4f}\t{category}\t{path}".format_map(match) for match in found)
+    print(json.dumps(found, indent=2) if as_json else "\n".join(lines))
+
+
 def _counted(count: int, one: str, many: str = "") -> str:
     return f"{count:,} {one if count == 1 else many or one + 's'}"
 
@@ -290,6 +376,8 @@ def _print_status(run: "distcat.Run", status: dict[str, Any] | None = None) -> N
         if result.get("weak"):
             print("The structure is weak: many images fit their category poorly. Look at the report before you use it.")
         print(f"Table:  {where}/categories.csv\nReport: {where}/report/index.html")
+        if not result.get("named"):
+            print(f"`distcat name {where}` suggests a name for each category.")
     else:
         print(f"run.json is missing. Run `distcat run SOURCE... -o {where}` with every source of the run.")
 

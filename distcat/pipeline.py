@@ -20,6 +20,7 @@ from distcat.methods.codebook import import_learners
 from distcat.progress import Progress
 from distcat.request import REPLACING, Request
 from distcat.results.earlier import confirmed_files, earlier_result, graph_versions, is_up_to_date, kept_of
+from distcat.results.language.names import with_names
 from distcat.results.migration import migrate, opened
 from distcat.results.publish import publish
 from distcat.results.result import Result, store_result
@@ -68,6 +69,7 @@ def categorise(job: Job, request: Request, listing: pd.DataFrame) -> None:
     indexed = index(job, images, encoding, kept.index)
     found = None if kept.categories else cut(job, encoding, edges)
     assignments = assign(job, files, encoding, edges, found, kept.assignments, journal)
+    assignments = with_names(job, extracted.model, images, assignments, journal)
     with job.stage("publish"):
         pointer = _pointer(job, extracted, encoding, edges, indexed)
         result = store_result(job.store, pointer, files, assignments, journal, edges)

@@ -51,7 +51,12 @@ PRESETS: dict[str, dict[str, Any]] = {
     },
 }
 
-_SHORT = {"k": "cut.k", "granularity": "cut.granularity", "model": "features.model", "text_model": "features.text_model"}
+_SHORT = {
+    "k": "cut.k",
+    "granularity": "cut.granularity",
+    "model": "features.model",
+    "text_model": "features.text_model",
+}
 _MODELS = ("features.model", "features.text_model")
 _JOB_KEYS = ("sources", "exclude", "include_clutter", "output", "preset", "workers", "scheduler")
 

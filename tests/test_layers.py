@@ -17,13 +17,14 @@ BASE = {"errors", "memory", "progress", "settings"}
 BELOW_THE_STAGES = BASE | {"cluster", "sources", "storage", "features", "methods"}
 MAY_IMPORT = {
     "methods": BASE | {"methods"},
-    "features": BASE | {"features", "methods"},
+    "features": BASE | {"features", "methods", "vocabulary"},
+    "vocabulary": BASE | {"features", "methods"},
     "storage": BASE | {"storage", "methods"},
     "sources": BASE | {"sources", "storage"},
     "cluster": BELOW_THE_STAGES,
     "stages": BELOW_THE_STAGES,  # and so no stage imports another
     "sizing": BELOW_THE_STAGES | {"sizing", "stages"},
-    "results": BELOW_THE_STAGES | {"results", "stages"},
+    "results": BELOW_THE_STAGES | {"results", "stages", "vocabulary"},
     "papers": BELOW_THE_STAGES | {"papers", "presets", "results", "stages"},
 }
 

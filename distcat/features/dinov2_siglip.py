@@ -21,12 +21,11 @@ class Dinov2Siglip(Dinov2):
     @staticmethod
     def prepare(settings: FeatureSettings) -> bytes:
         from distcat.features.siglip_model import prepare_tower
-        from distcat.vocabulary import general
+        from distcat.vocabulary import stored_vectors
 
         graphs = Dinov2.prepare(settings), prepare_tower(settings.text_model, "image", settings.precision)
         dinov2, siglip = (np.frombuffer(graph, np.uint8) for graph in graphs)
-        words = general(settings.text_model).vectors.astype(np.float16)
-        np.savez(model := io.BytesIO(), dinov2=dinov2, siglip=siglip, vocabulary=words)
+        np.savez(model := io.BytesIO(), dinov2=dinov2, siglip=siglip, vocabulary=stored_vectors(settings.text_model))
         return model.getvalue()
 
     def __call__(self, pictures: Sequence[np.ndarray]) -> dict[str, np.ndarray]:
@@ -35,4 +34,4 @@ class Dinov2Siglip(Dinov2):
 
 
 def vocabulary_in(model: bytes) -> np.ndarray:
-    return np.load(io.BytesIO(model))["vocabulary"].astype(np.float32)
+    return np.load(io.BytesIO(model))["vocabulary"]

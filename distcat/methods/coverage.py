@@ -3,9 +3,9 @@
 import numpy as np
 
 from distcat.methods.codebook import fit_kmeans
+from distcat.methods.groups import principal_axes
 
 POOL = 16_384  # The most images to choose among. The first by id are a random sample.
-_DIMENSIONS = 128
 
 
 def medoids(vectors: np.ndarray, count: int, seed: int, weights: np.ndarray | None = None) -> np.ndarray:
@@ -14,7 +14,7 @@ def medoids(vectors: np.ndarray, count: int, seed: int, weights: np.ndarray | No
         return np.arange(len(vectors)) if weights is None else np.argsort(-weights, kind="stable")
     # The leading principal components hold what tells images apart, and make k-means several times quicker.
     centred = vectors - vectors.mean(axis=0)
-    points = centred @ np.linalg.eigh(centred.T @ centred)[1][:, -_DIMENSIONS:]
+    points = centred @ principal_axes(centred)
     start = "k-means++" if count * len(points) < 2**23 else "random"
     found = fit_kmeans(points, count, seed, weights=weights, init=start, n_init=1, max_iter=10)
     remoteness = np.linalg.norm(points - found.cluster_centers_[found.labels_], axis=1)

@@ -58,3 +58,11 @@ def nearest_others(points: np.ndarray, count: int) -> np.ndarray:
 def unit_rows(rows: np.ndarray) -> np.ndarray:
     """Rows of zeros stay zero."""
     return rows / np.maximum(np.linalg.norm(rows, axis=-1, keepdims=True), np.float32(1e-12))
+
+
+def principal_axes(centred: np.ndarray, count: int = 128) -> np.ndarray:
+    """(V, count) the directions in which the rows vary most, or all that they span."""
+    rows, width = centred.shape
+    if rows < width:
+        return np.linalg.svd(centred, full_matrices=False)[2][:count].T
+    return np.linalg.eigh(centred.T @ centred)[1][:, -count:]

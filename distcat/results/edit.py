@@ -11,14 +11,13 @@ from distcat.errors import DistcatError, UsageError
 from distcat.methods.decisions import Categories, Entry, in_force, settle
 from distcat.results.edits_file import Edits, EditsFile, find_paths, read_edits, refusal
 from distcat.results.migration import migrate
-from distcat.results.publish import publish
-from distcat.results.result import Result, default_name, store_result
+from distcat.results.result import Result, default_name
+from distcat.results.revising import republish, require_finished
 from distcat.results.statements import merged_groups, statements
 from distcat.storage.journal import read_journal, read_shown, write_entry
 from distcat.storage.keys import digest
 from distcat.storage.lease import brief_lease
 from distcat.storage.snapshot import require_snapshot
-from distcat.storage.status import read_status
 from distcat.storage.tables import Store
 
 Note = Callable[[str], None]
@@ -40,11 +39,7 @@ def undo(result: Result, note: Note) -> None:
 
 def _journal(result: Result) -> list[Entry]:
     folder = result.store.folder
-    status = read_status(folder)
-    if status["state"] not in ("finished", "running") and status["stage"] != "edit":
-        raise DistcatError(
-            f"The last job on {folder} did not finish. Finish it with `distcat run -o {folder}`, then apply the edits."
-        )
+    require_finished(folder)
     return read_journal(folder, result.pointer["decisions"])
 
 
@@ -55,15 +50,13 @@ def _record(result: Result, journal: list[Entry], entry: Entry | None, note: Not
     with brief_lease(folder, "edit") as lease:
         migrate(folder)
         snapshot = require_snapshot(folder)
-        store = Store(folder, snapshot.adopted)
         is_unchanged = snapshot.result == result.pointer and len(read_journal(folder, len(journal))) == len(journal)
         if is_unchanged:
             lease.check()
             if entry:
                 write_entry(folder, entry)
                 journal = [*journal, entry]
-            edited = store_result(store, result.pointer, result.files, result.assignments, journal, edges)
-            store.keep_only(publish(edited, snapshot, note, same_edges=True).reach)
+            republish(Store(folder, snapshot.adopted), result, result.assignments, journal, note)
     if not is_unchanged:
         raise DistcatError(f"Another job changed {folder} while the edits were checked. Apply them again.")
 

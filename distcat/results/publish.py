@@ -2,7 +2,7 @@
 
 import csv
 import io
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -53,7 +53,7 @@ def finish_publishing(folder: Folder) -> Snapshot:
 def write_files(result: Result, snapshot: Snapshot, *, same_edges: bool = False) -> Snapshot:
     """If this is cut short, the next command that opens the run does it again."""
     folder, table = result.store.folder, published_table(result)
-    folder.write("categories.csv", _csv(table))
+    folder.write("categories.csv", as_csv(table, ("name", "other_names")))
     folder.write("categories.parquet", table.to_parquet(index=False))
     del table
     if not same_edges:
@@ -92,8 +92,9 @@ def _file_similarity(result: Result) -> sparse.csr_array:
     return matrix
 
 
-def _csv(table: pd.DataFrame) -> bytes:
-    texts = {name: table[name].str.replace(_FORMULA, r"\1'\2", regex=True) for name in ("name", "other_names")}
+def as_csv(table: pd.DataFrame, free_text: Sequence[str]) -> bytes:
+    """Of a table with a `path` column. A spreadsheet takes nothing in the `free_text` columns for a formula."""
+    texts = {name: table[name].str.replace(_FORMULA, r"\1'\2", regex=True) for name in free_text}
     inert = table.assign(**texts)
     # Before 3.11.8, Python leaves a lone carriage return unquoted, and readers end the row there.
     quoting = csv.QUOTE_NONNUMERIC if table["path"].str.contains("\r", regex=False).any() else csv.QUOTE_MINIMAL

@@ -5,16 +5,15 @@ from collections.abc import Iterator
 import numpy as np
 
 from distcat.cluster import partitions
-from distcat.cluster.extraction import load_backbone
-from distcat.errors import DistcatError, UsageError
-from distcat.features.decoding import BadImage, NotAnImage, decode
+from distcat.errors import UsageError
+from distcat.features.decoding import BadImage, NotAnImage
 from distcat.methods.assignments import find
 from distcat.methods.graph import Matches, match_costs
 from distcat.methods.neighbours import nearest
+from distcat.results.describing import Describer
 from distcat.results.result import Result
+from distcat.results.revising import require_features
 from distcat.sources.reading import read_url
-from distcat.stages.encode import name_words
-from distcat.stages.extract import feature_table
 from distcat.stages.index import partitions_near
 from distcat.stages.match import score
 from distcat.storage.images import LOCAL_FEATURES, content_hash, image_ids
@@ -29,21 +28,15 @@ class Finder:
     """Holds what makes a second search quick."""
 
     def __init__(self, result: Result) -> None:
-        self._result, self._images, settings = result, result.edges.images, result.settings
-        if not len(self._images):
-            raise UsageError("No image of this run has features to compare. Add some with `distcat add`.")
-        if feature_table(result.store, settings).name != result.features.name:
-            raise DistcatError(
-                "This distcat computes other features than the run holds. "
-                f"`distcat run -o {result.store.folder}` extracts them again, and keeps the categories."
-            )
-        self._backbone = load_backbone(result.table("model"), settings.features)
-        self._codebook, self._space = result.encoding.codebook.summary()["words"], result.encoding.space
+        require_features(result)
+        self._result, self._images, self._space = result, result.edges.images, result.encoding.space
+        self._describer, words = Describer(result), len(result.encoding.codebook.summary()["words"])
         self._index = result.index.summary() if result.index else None
         indexed = self._index["ids"] if self._index else self._images.ids[:0]
         self._others = np.flatnonzero(find(indexed, self._images.ids) < 0)
         self._arrays = take(self._space.columns, self._images.rows[self._others])
-        size = 4 * len(self._others) * (len(self._codebook) + self._arrays.get("vectors", np.zeros((0, 0))).shape[1])
+        width = words + sum(self._arrays[name].shape[1] for name in ("vectors", "multimodal") if name in self._arrays)
+        size = 4 * len(self._others) * width
         self._blocks = list(self._space.blocks(self._arrays, self._others)) if size <= _HELD_BYTES else None
 
     def nearest(self, image: str, count: int) -> tuple[np.ndarray, np.ndarray]:
@@ -77,13 +70,9 @@ class Finder:
                 return
 
     def _describe(self, image: str, data: bytes) -> Arrays:
-        """The picture's features and words, as one stored row."""
-        settings = self._result.settings.features
         try:
-            found = self._backbone([decode(data, settings.side).pixels])
+            return self._describer(data)
         except (NotAnImage, BadImage) as error:
             reason = error if isinstance(error, BadImage) else "it is not an image"
-            raise UsageError(f"Cannot search with {redact(image)}: {reason}. Give a picture that opens.") from None
-        if not found["counts"][0]:
-            raise UsageError(f"{redact(image)} has no features to search by. Give a picture with some detail.")
-        return found | {"words": name_words(found, self._codebook, settings.binary)}
+            remedy = "Give a picture that opens, and has some detail."
+            raise UsageError(f"Cannot search with {redact(image)}: {reason}. {remedy}") from None

@@ -79,22 +79,32 @@ def _cell(line: _Line, column: int) -> str:
     return line.cells[column] if column < len(line.cells) else ""
 
 
-def _read(url: str, *, labelled: bool) -> tuple[_Line | None, list[_Line]]:
-    """The header, if there is one, and the lines of data."""
+def read_bytes(url: str, limit: int) -> bytes:
     fs, path = filesystem(url)
     try:
-        if (with_retries(fs.info, path).get("size") or 0) > MAX_LIST_BYTES:
-            raise _refusal(url, f"it is larger than the limit of {MAX_LIST_BYTES >> 30} GiB", "Split it")
-        data = with_retries(fs.cat_file, path)
+        if (with_retries(fs.info, path).get("size") or 0) > limit:
+            size = f"{limit >> 30} GiB" if limit >> 30 else f"{limit >> 20} MiB"
+            raise _refusal(url, f"it is larger than the limit of {size}", "Split it")
+        return with_retries(fs.cat_file, path)
     except OSError as error:
         raise _refusal(url, describe(error), "Check the path and its permissions") from None
-    if archives.is_parquet(url):
-        return _read_parquet(url, data, labelled)
+
+
+def as_text(url: str, data: bytes) -> str:
     from bs4.dammit import UnicodeDammit
 
     text = UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
     if "\0" in text:
         raise _refusal(url, "it is not text", "Save it as CSV in UTF-8, or as Parquet with the suffix .parquet")
+    return text
+
+
+def _read(url: str, *, labelled: bool) -> tuple[_Line | None, list[_Line]]:
+    """The header, if there is one, and the lines of data."""
+    data = read_bytes(url, MAX_LIST_BYTES)
+    if archives.is_parquet(url):
+        return _read_parquet(url, data, labelled)
+    text = as_text(url, data)
     separator = _separator(url, text, labelled)
     lines = [line for line in _split(url, text, separator) if any(line.cells) and not _is_comment(url, line)]
     start = next((at for at, line in enumerate(lines[:_TOP]) if _names_a_file(url, line)), None)

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 __all__ = ["MAX_BYTES", "Unreadable", "can_read", "is_sequential", "read_files", "read_url", "to_address"]
 
 HEAD_BYTES = 4096
+ANY_TIME = "any"  # The stamp of a row whose reader checks its content instead.
 _PACKED_HEAD_BYTES = 1 << 20  # of a zip member: enough for its header and a block of bzip2
 _AHEAD_BYTES = 64 << 20
 _AHEAD_REQUESTS = 32
@@ -133,7 +134,7 @@ class _Reader:
                 return head
             file.seek(0)
             data = file.read(row["size"] + 1)
-            is_same = len(data) == row["size"] and str(os.fstat(file.fileno()).st_mtime_ns) == row["stamp"]
+            is_same = len(data) == row["size"] and row["stamp"] in (ANY_TIME, str(os.fstat(file.fileno()).st_mtime_ns))
         return data if is_same else _CHANGED
 
     def _remote(self, url: str, row: Row) -> bytes | Unreadable:

@@ -41,9 +41,12 @@ class Space:
         for places in np.array_split(np.argsort(images.rows), len(images) // _READ + 1):
             yield from self.blocks(take(self.columns, images.rows[places]), places)
 
+    def origin(self, images: Images) -> np.ndarray:
+        return balanced_mean(self.of(images[:MEAN_IMAGES]), power=1)
+
     def centred(self, images: Images) -> "Space":
         """With its origin amid the images, so that a cosine says what two have in common beyond the rest."""
-        origin = balanced_mean(self.of(images[:MEAN_IMAGES]), power=1)
+        origin = self.origin(images)
         return Space(self.table, self.columns, lambda arrays: self.vectors(arrays) - origin)
 
 

@@ -19,6 +19,8 @@ from distcat.storage.snapshot import is_study, read_snapshot
 EXPIRE_SECONDS = 30.0
 _NAME = "store/status.json"
 _RESUMED_BY = {"add": "add"}  # `run -o` finishes the work of any other command.
+REVISING = ("edit", "publish", "name", "search", "classify")  # If one of these stops, the result stands as it was.
+_WITH_OWN_ARGUMENTS = ("name", "search", "classify")
 
 Report = dict[str, Any]
 
@@ -62,6 +64,8 @@ def read_status(folder: Folder) -> dict[str, Any]:
 
 
 def resume_command(folder: Folder, command: str, options: Sequence[str]) -> str:
+    if command in _WITH_OWN_ARGUMENTS:
+        return f"distcat {command} {shlex.quote(str(folder))} ..."
     return f"distcat {_RESUMED_BY.get(command, 'run -o')} {shlex.join([str(folder), *options])}"
 
 

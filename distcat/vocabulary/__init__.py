@@ -1,8 +1,6 @@
 """The words that categories are named from, with their vectors."""
 
 import io
-from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -10,27 +8,32 @@ import numpy as np
 from distcat.features.models import prepared
 from distcat.features.siglip import TextTower
 from distcat.features.siglip_model import FILES, REMEDY, prepare_tower
+from distcat.methods.naming import Vocabulary
 from distcat.settings import FeatureSettings
 
 WORDS = Path(__file__).with_name("words.txt").read_text("ascii").splitlines()
+PEOPLE = ("person", "man", "woman", "child", "people")  # These find pictures of people, and never name them.
+NEUTRAL = ("portrait", "face", "selfie", "group photo", "crowd", "portrait painting")
 SHIPPED = Path(__file__).with_name("vectors.npy")  # The default model's. Computing them takes minutes.
 
 
-@dataclass(frozen=True)
-class Vocabulary:
-    words: list[str]
-    vectors: np.ndarray  # (words, width) of unit length
-
-
 def general(model: str) -> Vocabulary:
-    """The built-in words. Another model's vectors are computed once, and kept beside its graphs."""
+    return general_of(stored_vectors(model))
+
+
+def stored_vectors(model: str) -> np.ndarray:
+    """Of the built-in words. Another model's are computed once, and kept beside its graphs."""
     if model == FeatureSettings().text_model:
-        stored = SHIPPED.read_bytes()
-    else:
-        compute = partial(packed_vectors, model)
-        stored = prepared(model, FILES, lambda _: compute(), code="siglip", variant=WORDS, remedy=REMEDY)
-    vectors = np.load(io.BytesIO(stored)).astype(np.float32)
-    return Vocabulary(WORDS, vectors / np.linalg.norm(vectors, axis=1, keepdims=True))
+        return np.load(SHIPPED)
+    phrases = [*WORDS, *PEOPLE]
+    stored = prepared(model, FILES, lambda _: packed_vectors(model), code="siglip", variant=phrases, remedy=REMEDY)
+    return np.load(io.BytesIO(stored))
+
+
+def general_of(stored: np.ndarray) -> Vocabulary:
+    """From the vectors of `WORDS` and then `PEOPLE`, of any length."""
+    vectors = stored.astype(np.float32) / np.linalg.norm(stored.astype(np.float32), axis=1, keepdims=True)
+    return Vocabulary(WORDS, vectors[: len(WORDS)], vectors[len(WORDS) :], NEUTRAL)
 
 
 def of_words(words: list[str], model: str) -> Vocabulary:
@@ -39,6 +42,6 @@ def of_words(words: list[str], model: str) -> Vocabulary:
 
 def packed_vectors(model: str) -> bytes:
     """The built-in words' vectors as a .npy file of int8."""
-    vectors = of_words(WORDS, model).vectors
+    vectors = of_words([*WORDS, *PEOPLE], model).vectors
     np.save(file := io.BytesIO(), np.round(127 * vectors / np.abs(vectors).max(axis=1, keepdims=True)).astype(np.int8))
     return file.getvalue()

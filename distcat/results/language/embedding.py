@@ -21,8 +21,8 @@ from distcat.features.siglip_model import prepare_tower
 from distcat.methods.assignments import find
 from distcat.results.result import Result
 from distcat.settings import Settings
-from distcat.sources.reading import Unreadable, is_sequential, read_files, to_address
-from distcat.storage.images import content_hash
+from distcat.sources.reading import ANY_TIME, Unreadable, is_sequential, read_files, to_address
+from distcat.storage.images import Images, content_hash
 from distcat.storage.keys import Recipe, digest
 from distcat.storage.overlap import overlapped
 from distcat.storage.rows import take
@@ -37,6 +37,10 @@ def has_own_vectors(result: Result, settings: Settings) -> bool:
     """Whether the run's backbone has given every image this model's vector, as that of `best` does."""
     is_same_model = result.settings.features.text_model == settings.features.text_model
     return is_same_model and "multimodal" in result.features.zarr_arrays
+
+
+def own_vectors(images: Images, wanted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    return wanted, take(images.columns("multimodal"), images.rows[wanted])["multimodal"].astype(np.float32)
 
 
 def embedded(job: Job, result: Result) -> tuple[np.ndarray, np.ndarray]:
@@ -54,16 +58,15 @@ def embed(job: Job, result: Result, wanted: np.ndarray) -> tuple[np.ndarray, np.
     """As `embedded`, for the images at the `wanted` places. Those whose originals cannot be read are left out."""
     wanted = np.unique(wanted)
     if has_own_vectors(result, job.settings):
-        images = result.edges.images[wanted]
-        return wanted, take(images.columns("multimodal"), images.rows)["multimodal"].astype(np.float32)
+        return own_vectors(result.edges.images, wanted)
     lacking = np.setdiff1d(wanted, embedded(job, result)[0])
     failures = _compute(job, result.files.iloc[result.kept_files[lacking]]) if len(lacking) else []
     if 2 * len(failures) > len(wanted):
+        signed = " A URL's secret is not kept: sort such a source with --preset best." * ("://" in failures[0])
         raise DistcatError(
             f"The image-text model needs originals, and {len(failures):,} of the {len(wanted):,} that it asked for "
             f"cannot be used, such as {failures[0]}. Put them back, or update the run with "
-            f"`distcat add {job.store.folder}`. A URL's password or signature is not kept, so such a source cannot be "
-            "read again: sort it with --preset best."
+            f"`distcat add {job.store.folder}`.{signed}"
         )
     if failures:
         job.progress.note(f"Originals that cannot be used: {len(failures):,}, such as {failures[0]}.", logging.WARNING)
@@ -81,7 +84,8 @@ def _compute(job: Job, files: pd.DataFrame) -> list[str]:
         tower = table.scratch("tower")
         tower.save("weights", 0, {"onnx": weights})
         job.progress.count(len(files), "images")
-        files = files.assign(address=files["path"].map(to_address)).sort_values(["container", "offset", "image"])
+        files = files.assign(address=files["path"].map(to_address), stamp=ANY_TIME)
+        files = files.sort_values(["container", "offset", "image"])
         work = partial(_embed_files, table, tower, decode_seconds())
         tasks = (Task(partial(work, batch.to_dict("records")), len(batch)) for batch in _batches(files))
         failures = job.cluster.run("embed", tasks)

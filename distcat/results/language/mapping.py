@@ -59,6 +59,11 @@ def map_images(job: Job, result: Result) -> Space:
     return _space(mapped)
 
 
+def sample_of(job: Job, result: Result) -> np.ndarray:
+    """The ids of the images that have the model's own vector among the mapped ones."""
+    return _map_table(result, job.settings).load("sample", 0)["ids"]
+
+
 def sample_size(images: int) -> int:
     return min(images, max(FEWEST, min(MOST, math.ceil(images * SHARE))))
 

@@ -67,7 +67,10 @@ def write_report(result: Result) -> None:
         "title": posixpath.basename(str(folder).rstrip("/")),
         "location": str(folder),
         "account": account(result.files),
-        "categories": [[number, result.names.get(number, ""), nearest[number]] for number in result.all_names],
+        "categories": [
+            [number, result.names.get(number, ""), nearest[number], result.suggested.get(number, [])]
+            for number in result.all_names
+        ],
         "weak": result.pointer["summary"]["weak"],
         "notInForce": result.not_in_force[:_LOST_LISTED],
         "limits": {"typical": TYPICAL, "doubtful": DOUBTFUL, "name": MAX_NAME, "shardRows": SHARD_ROWS},

@@ -79,9 +79,11 @@ function pick({ title, text, hint, options, canMake }, chosen) {
 
 // Editable in place. A change of name alone must not rebuild the page under a click that is on its way.
 function nameField(category) {
-  const field = html("input.rename", {
+  const others = category.suggested.slice(1).map((name) => `, or ${name}`).join("");
+  const field = html(isSuggested(category) ? "input.rename.suggested" : "input.rename", {
     value: nameOf(category), maxlength: RUN.limits.name, dir: "auto", spellcheck: "false", autocomplete: "off",
-    "aria-label": "Category name", title: "Rename (R)",
+    "aria-label": isSuggested(category) ? "Category name, suggested" : "Category name",
+    title: isSuggested(category) ? `Suggested: ${nameOf(category)}${others}. Rename (R)` : "Rename (R)",
     focus: () => field.select(),
     blur: () => {
       const now = categories.find(category.id);

@@ -13,13 +13,13 @@ function groupCopies() {
 
 // `members` are the copies to keep, surest first, and `size` counts all copies. `parts` are the run's own categories.
 function replay(edits) {
-  const all = new Map(RUN.categories.map(([id, name, near]) => [id, { id, name, was: name, near, parts: [id] }]));
+  const all = new Map(RUN.categories.map(([id, name, near, suggested]) => [id, { id, name, was: name, near, suggested, parts: [id] }]));
   const moves = new Map();
   for (const edit of edits) {
     const category = all.get(edit.category);
     if (edit.kind === "rename") category.name = edit.name;
     if (edit.kind === "move") {
-      if (!all.has(edit.to)) all.set(edit.to, { id: edit.to, name: edit.name, near: [], parts: [] });
+      if (!all.has(edit.to)) all.set(edit.to, { id: edit.to, name: edit.name, near: [], suggested: [], parts: [] });
       edit.images.forEach((image, at) => moves.set(image, { to: edit.to, path: edit.paths[at], id: edit.ids?.[at] }));
     }
     if (edit.kind === "merge") {
@@ -45,7 +45,8 @@ function replay(edits) {
 }
 
 const wasMoved = (image) => movedHere.has(images.keeper[image]) || images.moved[image] === 1;
-const nameOf = (category) => category.name || `category_${String(category.parts[0]).padStart(3, "0")}`;
+const isSuggested = (category) => !category.name && category.suggested.length > 0;
+const nameOf = (category) => category.name || category.suggested[0] || `category_${String(category.parts[0]).padStart(3, "0")}`;
 const confidenceOf = (image) => (wasMoved(image) ? 1 : images.confidence[image] / 1e4);
 
 // In order of confidence. A person's word makes an image certain.

@@ -47,6 +47,7 @@ function overviewView() {
   });
   return [accountOfFiles(),
     html("div.heading", {}, html("h1", {}, counted(categories.shown.length, "category", "categories")),
-      html("span.quiet.grow", {}, "Open a card to review it, or click its name to rename it."), pages, finder),
+      html("span.quiet.grow", {}, "Open a card to review it, or click its name to rename it.",
+        categories.shown.some(isSuggested) && " Names in italics are suggestions."), pages, finder),
     cards];
 }

@@ -1,0 +1,57 @@
+"""Words for groups of images, by an image-text model's vectors of both."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from distcat.methods import fitted
+from distcat.methods.multilevel import membership
+
+LOGITS = 100  # for each unit of cosine
+SUGGESTED = 4  # a name and its alternatives
+_AS_GOOD = 0.5  # Logits. A word this near to a category's best stands in for it, if another category has that one.
+_BLOCK = 1024
+
+
+@dataclass(frozen=True)
+class Vocabulary:
+    """Pictures of people, which `people` find, are given only the `neutral` words: an animal's name would insult."""
+
+    words: list[str]
+    vectors: np.ndarray  # (words, width) of unit length
+    people: np.ndarray | None = None  # (probes, width)
+    neutral: tuple[str, ...] = ()
+
+
+def suggest(vectors: np.ndarray, groups: np.ndarray, vocabulary: Vocabulary) -> list[list[str]]:
+    """For each group, numbered from 0, the words that fit it, the best first. There may be none."""
+    members = membership(groups, groups.max() + 1).T
+    means = (members @ vectors / np.bincount(groups)[:, None]).astype(np.float32)
+    # Some words are near to every picture of an archive, and so tell little of any category.
+    hubness = fitted.HUBNESS * LOGITS * vocabulary.vectors @ means.mean(axis=0)
+    ranked = [
+        own for at in range(0, len(means), _BLOCK) for own in _ranked(means[at : at + _BLOCK], hubness, vocabulary)
+    ]
+
+    taken: set[str] = set()
+    for scores in sorted(filter(None, ranked), key=lambda scores: -scores[0][1]):
+        free = (
+            place for place, (word, score) in enumerate(scores) if word not in taken and score > scores[0][1] - _AS_GOOD
+        )
+        scores.insert(0, scores.pop(next(free, 0)))
+        taken.add(scores[0][0])
+    return [[word for word, _ in scores] for scores in ranked]
+
+
+def _ranked(means: np.ndarray, hubness: np.ndarray, vocabulary: Vocabulary) -> list[list[tuple[str, float]]]:
+    logits = LOGITS * means @ vocabulary.vectors.T
+    fits = logits >= fitted.WORD_FITS
+    if vocabulary.people is not None:
+        shows_people = LOGITS * (means @ vocabulary.people.T).max(axis=1) > logits.max(axis=1) - fitted.PEOPLE
+        fits[shows_people] &= np.isin(vocabulary.words, vocabulary.neutral)
+    scores = np.where(fits, logits - hubness, -np.inf)
+    best = np.argsort(-scores, axis=1, kind="stable")[:, :SUGGESTED]
+    return [
+        [(vocabulary.words[word], float(own[word])) for word in words if own[word] > -np.inf]
+        for own, words in zip(scores, best, strict=True)
+    ]

@@ -1,0 +1,41 @@
+"""A picture from outside the archive, described in this process as the run's own images were."""
+
+from functools import cached_property
+
+import numpy as np
+
+from distcat.cluster.extraction import load_backbone
+from distcat.errors import DistcatError
+from distcat.features.backbones import Backbone
+from distcat.features.decoding import BadImage, decode
+from distcat.results.result import Result
+from distcat.stages.encode import name_words
+from distcat.stages.extract import feature_table
+from distcat.storage.tables import Arrays
+
+
+class Describer:
+    def __init__(self, result: Result) -> None:
+        self._result = result
+
+    def __call__(self, data: bytes) -> Arrays:
+        """The picture's features and words, as one stored row. Raises NotAnImage or BadImage."""
+        settings = self._result.settings.features
+        found = self._backbone([decode(data, settings.side).pixels])
+        if not found["counts"][0]:
+            raise BadImage("it has no features to compare")
+        return found | {"words": name_words(found, self._codebook, settings.binary)}
+
+    @cached_property
+    def _backbone(self) -> Backbone:
+        result = self._result
+        if feature_table(result.store, result.settings).name != result.features.name:
+            raise DistcatError(
+                "This distcat computes other features than the run holds. "
+                f"`distcat run -o {result.store.folder}` extracts them again, and keeps the categories."
+            )
+        return load_backbone(result.table("model"), result.settings.features)
+
+    @cached_property
+    def _codebook(self) -> np.ndarray:
+        return self._result.encoding.codebook.summary()["words"]

@@ -1,0 +1,73 @@
+"""What the commands that work on a finished result share: the check that they may, the job, and publishing again."""
+
+import uuid
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+
+from distcat.cluster.driving import driving
+from distcat.cluster.job import Job
+from distcat.cluster.preflight import Needs
+from distcat.cluster.tasks import Cluster
+from distcat.errors import DistcatError, UsageError
+from distcat.methods.assignments import Assignments
+from distcat.methods.decisions import Entry
+from distcat.progress import Progress
+from distcat.results.migration import migrate
+from distcat.results.publish import publish
+from distcat.results.result import Result, store_result
+from distcat.settings import Settings
+from distcat.storage.folder import Folder
+from distcat.storage.snapshot import require_snapshot, write_snapshot
+from distcat.storage.status import REVISING, read_status
+from distcat.storage.tables import Store
+
+
+def require_finished(folder: Folder) -> None:
+    """A later command's success would hide that the images are not all sorted."""
+    status = read_status(folder)
+    if status["state"] not in ("finished", "running") and status["command"] not in REVISING:
+        raise DistcatError(f"The last job on {folder} did not finish. Finish it first: `{status['resume']}`.")
+
+
+def require_features(result: Result) -> None:
+    if not len(result.edges.images):
+        raise UsageError("No image of this run has features to compare. Add some with `distcat add`.")
+
+
+def with_text_model(result: Result, given: str | None) -> Settings:
+    """The result's settings, with the image-text model that is given, or else the one that was given last."""
+    model = given or require_snapshot(result.store.folder).text_model or result.settings.features.text_model
+    features = result.settings.features.model_copy(update={"text_model": model})
+    return result.settings.model_copy(update={"features": features})
+
+
+@contextmanager
+def revising(
+    result: Result, settings: Settings, command: str, cluster: Cluster, progress: Progress
+) -> Iterator[tuple[Job, Result]]:
+    """Holds the run. Within, the result is one that can be written to."""
+    folder = result.store.folder.real
+    require_finished(folder)
+    with driving(folder, uuid.uuid4().hex, command, cluster, progress) as lease:
+        lease.acquire()
+        migrate(folder)
+        snapshot = require_snapshot(folder)
+        if snapshot.result != result.pointer:
+            raise DistcatError(f"Another job has just changed {folder}. Give the command again.")
+        held = Result(Store(folder, snapshot.adopted), result.pointer)
+        vars(held)["files"] = result.files
+        cluster.require(Needs(folder))
+        yield Job(held.store, settings, cluster, progress), held
+        model = settings.features.text_model
+        if model != (snapshot.text_model or result.settings.features.text_model):
+            write_snapshot(folder, replace(require_snapshot(folder), text_model=model))
+
+
+def republish(
+    store: Store, result: Result, assignments: Assignments, journal: list[Entry], note: Callable[[str], None]
+) -> Result:
+    """The same images and edges, under other decisions or names. For the holder of the lease."""
+    revised = store_result(store, result.pointer, result.files, assignments, journal, result.edges)
+    store.keep_only(publish(revised, require_snapshot(store.folder), note, same_edges=True).reach)
+    return revised
