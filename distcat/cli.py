@@ -235,9 +235,7 @@ def name(
     """
     opened = distcat.open_run(run)
     opened.name(vocabulary, clear=clear, text_model=text_model, workers=workers, scheduler=scheduler)
-    sizes = (
-        opened.table().groupby(["category", "name", "other_names"]).size().sort_values(ascending=False, kind="stable")
-    )
+    sizes = opened.table().value_counts(["category", "name", "other_names"])
     for (number, given, others), size in sizes.head(0 if clear else _LISTED).items():
         print(f"{number:>5} {size:>9,}  {given}" + (f"  (or {others})" if others else ""))
     _print_status(opened)
@@ -252,13 +250,9 @@ def classify(
     ] = None,
     examples: Annotated[
         list[str] | None,
-        typer.Option(
-            metavar="FOLDER|LABELS.csv", help="A folder for each class, or paths and labels. May be repeated."
-        ),
+        typer.Option(metavar="FOLDER|LABELS.csv", help="A folder for each class, or paths and labels. Repeatable."),
     ] = None,
-    use_moves: Annotated[
-        bool, typer.Option("--use-moves", help="Count the images that you moved as examples.")
-    ] = False,
+    use_moves: Annotated[bool, typer.Option("--use-moves", help="Count the images you moved as examples.")] = False,
     to_label: Annotated[int, typer.Option(metavar="N", help="How many images to list for labelling next.")] = 50,
     text_model: TextModel = None,
     workers: Workers = None,

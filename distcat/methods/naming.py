@@ -29,16 +29,14 @@ def suggest(vectors: np.ndarray, groups: np.ndarray, vocabulary: Vocabulary) -> 
     means = (members @ vectors / np.bincount(groups)[:, None]).astype(np.float32)
     # Some words are near to every picture of an archive, and so tell little of any category.
     hubness = fitted.HUBNESS * LOGITS * vocabulary.vectors @ means.mean(axis=0)
-    ranked = [
-        own for at in range(0, len(means), _BLOCK) for own in _ranked(means[at : at + _BLOCK], hubness, vocabulary)
-    ]
+    blocks = np.array_split(means, len(means) // _BLOCK + 1)
+    ranked = [scores for block in blocks for scores in _ranked(block, hubness, vocabulary)]
 
     taken: set[str] = set()
     for scores in sorted(filter(None, ranked), key=lambda scores: -scores[0][1]):
-        free = (
-            place for place, (word, score) in enumerate(scores) if word not in taken and score > scores[0][1] - _AS_GOOD
-        )
-        scores.insert(0, scores.pop(next(free, 0)))
+        as_good = [word for word, score in scores if score > scores[0][1] - _AS_GOOD]
+        free = [place for place, word in enumerate(as_good) if word not in taken]
+        scores.insert(0, scores.pop(free[0] if free else 0))
         taken.add(scores[0][0])
     return [[word for word, _ in scores] for scores in ranked]
 

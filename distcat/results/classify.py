@@ -140,7 +140,8 @@ def _judge(job: Job, result: Result, task: Task) -> tuple[list[str], Verdicts, E
     names, classes, given = _classes(job, result, task, origin)
     multimodal = map_images(job, result) if task.listed else None
     with job.stage("classify"), without_cache():
-        weigh = Weigher(classes, space.of(images[:SAMPLE]) - origin, multimodal and multimodal.of(images[:SAMPLE]))
+        sample = images[:SAMPLE]
+        weigh = Weigher(classes, space.of(sample) - origin, multimodal.of(sample) if multimodal else None)
         evidence = _gathered(job, result, weigh, space.centred(images), multimodal)
         verdicts = method.classify(evidence, classes, result.edges.matches, given)
     if not multimodal or has_own_vectors(result, job.settings):
@@ -175,7 +176,8 @@ def _classes(job: Job, result: Result, task: Task, origin: np.ndarray) -> tuple[
     given = np.full(len(images), -1)
     given[places] = labels[: len(places)]
     own = [result.encoding.space.of(images[places])] if len(places) else []
-    vectors = np.vstack([np.zeros((0, len(origin)), np.float32), *own, *(example.vector for example in outside)])
+    others = np.array([example.vector for example in outside], np.float32).reshape(-1, len(origin))
+    vectors = np.vstack([*own, others])
 
     texts = vocabulary = np.zeros((0, 0), np.float32)
     if task.listed:
@@ -209,13 +211,8 @@ def _entry(result: Result, journal: list[Entry], task: Task, names: list[str], v
 
     statements = []
     # A later edit may have stated the last classes' members again, and would keep those that now fit none.
-    earlier = [
-        own.members
-        for entry in in_force(journal, assignments.cut)
-        if entry.page == PAGE
-        for own in entry.statements
-        if own.name
-    ]
+    last = [entry for entry in in_force(journal, assignments.cut) if entry.page == PAGE]
+    earlier = [own.members for entry in last for own in entry.statements if own.name]
     if len(released := np.intersect1d(np.concatenate([_NO_IDS, *earlier]), ids[is_free & ~is_taken])):
         statements.append(Statement("released", released, _NO_IDS))
     for name in task.names:

@@ -41,9 +41,9 @@ class Example:
 def read_examples(result: Result, sources: Iterable[Given]) -> tuple[list[Example], list[str]]:
     """The examples, and the files among them that cannot be used, with their reasons."""
     usable = result.usable
-    by_path, by_id = (
-        dict(zip(usable[key].tolist(), usable["keeper"].tolist(), strict=True)) for key in ("path", "image")
-    )
+    keepers = usable["keeper"].tolist()
+    by_path = dict(zip(usable["path"].tolist(), keepers, strict=True))
+    by_id = dict(zip(usable["image"].tolist(), keepers, strict=True))
     inside, outside = [], []
     for example, file in (pair for source in sources for pair in _labelled(source)):
         if example.path in by_path:
@@ -84,9 +84,8 @@ def _in_folders(location: str) -> list[tuple[Example, dict | None]]:
     root, found = shown(location).rstrip("/") + "/", []
     for file in listing[listing["problem"] == ""].to_dict("records"):
         path = file["path"]
-        label = (
-            path.removeprefix(root).rpartition("/")[0].partition("/")[0] if path.startswith(root) else folder_of(path)
-        )
+        folders = path.removeprefix(root).split("/")[:-1]
+        label = "".join(folders[:1]) if path.startswith(root) else folder_of(path)
         if tidy(label):
             found.append((Example(path, tidy(label)), file))
     if not found:

@@ -32,13 +32,11 @@ Embed = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
 
 def vocabulary_for(settings: Settings, given: Names | None, clear: bool) -> Vocabulary | None:
     if clear and given is not None:
-        raise UsageError(
-            "--clear takes the suggested names away, and --vocabulary makes new ones. Give one of the two."
-        )
+        raise UsageError("--clear takes the suggested names away, and --vocabulary makes new ones. Give one.")
     model = settings.features.text_model
-    return (
-        None if clear else general(model) if given is None else of_words(read_names(given, "words", MOST_WORDS), model)
-    )
+    if given is not None:
+        return of_words(read_names(given, "words", MOST_WORDS), model)
+    return None if clear else general(model)
 
 
 def name(job: Job, result: Result, vocabulary: Vocabulary | None) -> None:
