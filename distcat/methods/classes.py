@@ -47,7 +47,11 @@ def classify(evidence: Evidence, classes: Classes, matches: Matches, given: np.n
 
     rows, best = np.arange(len(chances)), chances.argmax(axis=1)
     labels = np.where(is_example, given, candidates[rows, best])
-    odds = _membership(walk, classes, labels, evidence.text_fit[rows, best], evidence.likeness[rows, best])
+    has_text, has_examples = labels < len(classes.texts), np.isin(labels, classes.labels)
+    lift, trail = (_smoothed(walk, values[rows, best], has_text) for values in (evidence.lift, evidence.trail))
+    likeness = _smoothed(walk, evidence.likeness[rows, best], has_examples)
+    odds = _odds_by_name(labels, lift, trail) * has_text + _odds_by_examples(labels, likeness) * has_examples
+    odds = _with_prior(odds / (has_text.astype(int) + has_examples))
     chances /= chances.sum(axis=1, keepdims=True)
     ranked = np.sort(np.column_stack([chances * expit(odds)[:, None], expit(-odds)]), axis=1)
     return Verdicts(
@@ -109,21 +113,27 @@ def _prototype_cosines(sketches: np.ndarray, candidates: np.ndarray, weights: np
     return _cosines(sketches, unit_rows(sums), candidates)
 
 
-def _membership(
-    walk: csr_array, classes: Classes, labels: np.ndarray, text_fit: np.ndarray, likeness: np.ndarray
-) -> np.ndarray:
-    """The log-odds that an image is of its likeliest class and not of one that the user has left out.
+def _odds_by_name(labels: np.ndarray, lift: np.ndarray, trail: np.ndarray) -> np.ndarray:
+    """The log-odds that an image is of its likeliest class, and not of one that the user has left out.
 
-    They are high where its neighbourhood fits the class nearly as well as the class's best images do.
+    They are high where the name fits it nearly as well as it fits the class's best images. A broad name, such as
+    "animals", trails more exact words even on those, and is given more room.
     """
-    has_text, has_examples = labels < len(classes.texts), np.isin(labels, classes.labels)
-    fit, alike = _smoothed(walk, text_fit, has_text), _smoothed(walk, likeness, has_examples)
-    (absolute, relative, base), (steepness, even) = fitted.NAMED_FIT, fitted.SHOWN_FIT
-    by_text = absolute * fit + relative * (fit - _best_of_class(fit, labels)) + base
-    by_examples = steepness * (np.clip(alike / _best_of_class(alike, labels).clip(min=0.1), 0, 1) - even)
-    odds = (by_text * has_text + by_examples * has_examples) / (has_text.astype(int) + has_examples)
+    best_lift, least_trail = _best_of_class(lift, labels), -_best_of_class(-trail, labels)
+    (least, growth), (steepness, even) = fitted.WORD_TOLERANCE, fitted.NAMED_FIT
+    beside_words = (trail - least_trail) / (least + growth * least_trail.clip(0, 6))
+    beside_archive = (best_lift - lift) / (fitted.RANGE_TOLERANCE * best_lift.clip(min=3))
+    odds = steepness * (even - (beside_words + beside_archive) / 2)
+    return np.where(least_trail < fitted.ABSENT, odds, -steepness * 2)
 
-    # Where nearly all the images fit, the classes are likely to be all that there are (Saerens and others, 2002).
+
+def _odds_by_examples(labels: np.ndarray, likeness: np.ndarray) -> np.ndarray:
+    steepness, even = fitted.SHOWN_FIT
+    return steepness * (np.clip(likeness / _best_of_class(likeness, labels).clip(min=0.1), 0, 1) - even)
+
+
+def _with_prior(odds: np.ndarray) -> np.ndarray:
+    """Where nearly all the images fit, the classes are likely to be all that there are (Saerens and others, 2002)."""
     share = 0.5
     for _ in range(30):
         share = np.clip(expit(odds + logit(share)).mean(), 0.5, 0.98)

@@ -32,8 +32,9 @@ class Evidence:
 
     candidates: np.ndarray
     logits: np.ndarray
-    text_fit: np.ndarray  # The logit of the class's name, less that of the vocabulary's best word.
+    lift: np.ndarray  # The logit of the class's name, less its mean over the archive.
     likeness: np.ndarray  # The cosine with the mean of the class's examples.
+    trail: np.ndarray  # How many logits the class's name is behind the vocabulary's best word.
     sketches: np.ndarray  # (n, 128 for each model) float16 of unit length
 
     def put(self, places: np.ndarray, part: "Evidence") -> None:
@@ -56,7 +57,7 @@ class Weigher:
             self._origin = multimodal.mean(axis=0)
             self._multimodal_axes = principal_axes(unit_rows(multimodal - self._origin))
             # Some names score higher than others on any picture. But a class may also fill the archive, or be absent.
-            means = LOGITS * classes.texts @ self._origin
+            means = self._mean_logits = LOGITS * classes.texts @ self._origin
             self._bias = np.median(means) + np.clip(means - np.median(means), -fitted.NAME_BIAS, fitted.NAME_BIAS)
         if len(classes.labels):
             members = membership(classes.labels, classes.count).astype(np.float32)
@@ -66,20 +67,21 @@ class Weigher:
 
     def __call__(self, vectors: np.ndarray, multimodal: np.ndarray | None) -> Evidence:
         classes, vectors = self._classes, unit_rows(vectors)
-        logits, text_fit, likeness = np.zeros((3, len(vectors), classes.count), np.float32)
+        logits, lift, likeness, trail = np.zeros((4, len(vectors), classes.count), np.float32)
         sketches = unit_rows(vectors @ self._axes)
         if multimodal is not None:
             named = LOGITS * multimodal @ classes.texts.T
             logits[:, : len(classes.texts)] = named - self._bias
             best_word = LOGITS * (multimodal @ classes.vocabulary.T).max(axis=1, keepdims=True)
-            text_fit[:, : len(classes.texts)] = named - best_word
+            lift[:, : len(classes.texts)] = named - self._mean_logits
+            trail[:, : len(classes.texts)] = best_word - named
             own = unit_rows((multimodal - self._origin) @ self._multimodal_axes)
             sketches = unit_rows(np.hstack([sketches, fitted.MULTIMODAL_WEIGHT * own]))
         if len(classes.labels):
             logits += fitted.SHARPNESS * (self._ridge(vectors) - self._ridge.mean)
             likeness = vectors @ self._means.T
         candidates = np.argsort(-logits, axis=1, kind="stable")[:, :CANDIDATES].astype(np.int32)
-        kept = (np.take_along_axis(values, candidates, axis=1) for values in (logits, text_fit, likeness))
+        kept = (np.take_along_axis(values, candidates, axis=1) for values in (logits, lift, likeness, trail))
         return Evidence(candidates, *kept, sketches=sketches.astype(np.float16))  # type: ignore[misc]
 
 

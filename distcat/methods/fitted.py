@@ -15,9 +15,15 @@ SOFTNESS = 0.1  # The odds of an image's category grow by a factor of e with eac
 # Of `classify` and `name`. A logit is 100 times a cosine of the image-text model, which is about its own scale.
 NAME_BIAS = 1.5  # The most logits by which a class's name is taken to be favoured, or not, on every image.
 SHARPNESS = 10.0  # Logits for each unit of cosine with a class's prototype, or of the regression on its examples.
-NAMED_FIT = 0.25, 0.7, 2.7  # Log-odds of membership: for a logit of fit, one beside the class's best, and at neither.
-SHOWN_FIT = 6.0, 0.55  # The same by examples: for the likeness as a share of the best members', and where it is even.
-MEMBER = 0.5  # The log-odds from which an image is in its class.
+NAMED_FIT = (
+    3.0,
+    1.2,
+)  # Log-odds of membership for each tolerance of shortfall, and the shortfall at which they are even.
+WORD_TOLERANCE = 1.5, 0.5  # Logits beside the vocabulary's best word, and how many more for each that the class trails.
+RANGE_TOLERANCE = 0.45  # The share of the way from a class's best images to the archive's mean.
+ABSENT = 7.5  # No image is of a class whose name trails the vocabulary by so many logits on its best images.
+SHOWN_FIT = 6.0, 0.55  # As NAMED_FIT, for the likeness to examples as a share of the best members'.
+MEMBER = 0.6  # The log-odds from which an image is in its class.
 HUBNESS = 0.25  # The share of a word's mean logit over the categories that counts against it.
 WORD_FITS = 5.0  # The logit under which a word does not fit a category.
 PEOPLE = 5.5  # A category shows people where a word for a person comes within so many logits of its best word.
