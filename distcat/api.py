@@ -271,15 +271,20 @@ class Run:
         """The `n` images that a text describes best, as `similar` gives them. The first search runs a job."""
         from distcat.results.language.mapping import map_images, multimodal_space
         from distcat.results.language.search import Searcher, check_query
+        from distcat.results.revising import healing_text_tables
 
         check_query(text)
         _check_count(n)
         with self._result() as result:
             settings = _text_settings(result, text_model)
-            if self._searcher is None or self._searcher.model != settings.features.text_model:
+
+            def searcher() -> Searcher:
                 space = multimodal_space(result, settings)
                 space = space or _revise(result, settings, "search", (client, scheduler, workers), progress, map_images)
-                self._searcher = Searcher(result, space, settings.features.text_model)
+                return Searcher(result, space, settings.features.text_model)
+
+            if self._searcher is None or self._searcher.model != settings.features.text_model:
+                self._searcher = healing_text_tables(searcher)
             return _matches(result, *self._searcher.best(text, n))
 
     def classify(
@@ -445,11 +450,11 @@ def _revise(
 ) -> Value:
     from distcat.cluster.tasks import Cluster
     from distcat.progress import Progress
-    from distcat.results.revising import revising
+    from distcat.results.revising import healing_text_tables, revising
 
     progress = Progress(shown)
     with Cluster(progress, *where) as cluster, revising(result, settings, command, cluster, progress) as (job, held):
-        return work(job, held)
+        return healing_text_tables(partial(work, job, held))
 
 
 def _listed(sources: Sources | None) -> list[str]:

@@ -10,7 +10,7 @@ import distcat
 from distcat.cluster import extraction
 from tests.archives import QUICK, SUBJECTS, write_archive
 from tests.s3_server import s3  # noqa: F401
-from tests.tiny_model import write_tiny_model
+from tests.tiny_model import write_tiny_model, write_tiny_siglip
 
 # No driver is to look for a cloud's metadata server.
 os.environ.update(AWS_EC2_METADATA_DISABLED="true", NO_GCE_CHECK="true")
@@ -36,6 +36,11 @@ def client():
 @pytest.fixture(scope="session")
 def tiny_model(tmp_path_factory):
     return write_tiny_model(tmp_path_factory.mktemp("model"))
+
+
+@pytest.fixture(scope="session")
+def tiny_siglip(tmp_path_factory):
+    return write_tiny_siglip(tmp_path_factory.mktemp("siglip"))
 
 
 @pytest.fixture(scope="session")

@@ -7,12 +7,19 @@ import pandas as pd
 from scipy.sparse import csr_array
 from scipy.special import expit, logit, softmax
 
-from distcat.methods import fitted
 from distcat.methods.coverage import POOL, medoids
-from distcat.methods.evidence import Classes, Evidence
+from distcat.methods.evidence import SHARPNESS, Classes, Evidence
 from distcat.methods.graph import Matches, similarity_matrix
 from distcat.methods.groups import unit_rows
 from distcat.settings import CutSettings
+
+# Whether an image is in its likeliest class at all.
+NAMED_FIT = 3.0, 1.2  # Log-odds for each tolerance of shortfall, and the shortfall at which they are even.
+WORD_TOLERANCE = 1.5, 0.5  # Logits beside the vocabulary's best word, and how many more for each that the class trails.
+RANGE_TOLERANCE = 0.45  # The share of the way from a class's best images to the archive's mean.
+ABSENT = 7.5  # No image is of a class whose name trails the vocabulary by so many logits on its best images.
+SHOWN_FIT = 6.0, 0.55  # As NAMED_FIT, for the likeness to examples as a share of the best members'.
+MEMBER = 0.6  # The log-odds from which it is.
 
 _BLOCK = 2048
 _ROUNDS = 2  # of moving the classes' prototypes
@@ -43,7 +50,7 @@ def classify(evidence: Evidence, classes: Classes, matches: Matches, given: np.n
     # A name is a rough guide to its class. The images that it finds are a better one.
     for _ in range(_ROUNDS if len(classes.texts) else 0):
         cosines = _prototype_cosines(evidence.sketches, candidates, chances**2, classes.count)
-        chances = chances_from(evidence.logits + fitted.SHARPNESS * cosines)
+        chances = chances_from(evidence.logits + SHARPNESS * cosines)
 
     rows, best = np.arange(len(chances)), chances.argmax(axis=1)
     labels = np.where(is_example, given, candidates[rows, best])
@@ -56,7 +63,7 @@ def classify(evidence: Evidence, classes: Classes, matches: Matches, given: np.n
     ranked = np.sort(np.column_stack([chances * expit(odds)[:, None], expit(-odds)]), axis=1)
     return Verdicts(
         labels,
-        is_example | (odds > fitted.MEMBER),
+        is_example | (odds > MEMBER),
         np.where(is_example, 1, chances[rows, best] * expit(odds)).astype(np.float32),
         np.where(is_example, 0, 1 - (ranked[:, -1] - ranked[:, -2])),
     )
@@ -120,15 +127,15 @@ def _odds_by_name(labels: np.ndarray, lift: np.ndarray, trail: np.ndarray) -> np
     "animals", trails more exact words even on those, and is given more room.
     """
     best_lift, least_trail = _best_of_class(lift, labels), -_best_of_class(-trail, labels)
-    (least, growth), (steepness, even) = fitted.WORD_TOLERANCE, fitted.NAMED_FIT
+    (least, growth), (steepness, even) = WORD_TOLERANCE, NAMED_FIT
     beside_words = (trail - least_trail) / (least + growth * least_trail.clip(0, 6))
-    beside_archive = (best_lift - lift) / (fitted.RANGE_TOLERANCE * best_lift.clip(min=3))
+    beside_archive = (best_lift - lift) / (RANGE_TOLERANCE * best_lift.clip(min=3))
     odds = steepness * (even - (beside_words + beside_archive) / 2)
-    return np.where(least_trail < fitted.ABSENT, odds, -steepness * 2)
+    return np.where(least_trail < ABSENT, odds, -steepness * 2)
 
 
 def _odds_by_examples(labels: np.ndarray, likeness: np.ndarray) -> np.ndarray:
-    steepness, even = fitted.SHOWN_FIT
+    steepness, even = SHOWN_FIT
     return steepness * (np.clip(likeness / _best_of_class(likeness, labels).clip(min=0.1), 0, 1) - even)
 
 

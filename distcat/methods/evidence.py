@@ -4,12 +4,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from distcat.methods import fitted
 from distcat.methods.groups import principal_axes, unit_rows
 from distcat.methods.multilevel import membership
 from distcat.methods.naming import LOGITS
 from distcat.methods.regression import fit_kernel_ridge
+from distcat.methods.weighting import MULTIMODAL_WEIGHT
 
+NAME_BIAS = 1.5  # The most logits by which a class's name is taken to be favoured, or not, on every image.
+SHARPNESS = 10.0  # Logits for each unit of the regression on examples, or of cosine with a class's prototype.
 CANDIDATES = 8  # The classes that are kept in mind for an image, so that nothing is images x classes.
 SAMPLE = 4096  # The images from which means and principal components are taken.
 _MOST_FITTED = 4096  # examples
@@ -58,7 +60,7 @@ class Weigher:
             self._multimodal_axes = principal_axes(unit_rows(multimodal - self._origin))
             # Some names score higher than others on any picture. But a class may also fill the archive, or be absent.
             means = self._mean_logits = LOGITS * classes.texts @ self._origin
-            self._bias = np.median(means) + np.clip(means - np.median(means), -fitted.NAME_BIAS, fitted.NAME_BIAS)
+            self._bias = np.median(means) + np.clip(means - np.median(means), -NAME_BIAS, NAME_BIAS)
         if len(classes.labels):
             members = membership(classes.labels, classes.count).astype(np.float32)
             self._means = unit_rows(members.T @ unit_rows(classes.examples))
@@ -76,9 +78,9 @@ class Weigher:
             lift[:, : len(classes.texts)] = named - self._mean_logits
             trail[:, : len(classes.texts)] = best_word - named
             own = unit_rows((multimodal - self._origin) @ self._multimodal_axes)
-            sketches = unit_rows(np.hstack([sketches, fitted.MULTIMODAL_WEIGHT * own]))
+            sketches = unit_rows(np.hstack([sketches, MULTIMODAL_WEIGHT * own]))
         if len(classes.labels):
-            logits += fitted.SHARPNESS * (self._ridge(vectors) - self._ridge.mean)
+            logits += SHARPNESS * (self._ridge(vectors) - self._ridge.mean)
             likeness = vectors @ self._means.T
         candidates = np.argsort(-logits, axis=1, kind="stable")[:, :CANDIDATES].astype(np.int32)
         kept = (np.take_along_axis(values, candidates, axis=1) for values in (logits, lift, likeness, trail))

@@ -4,10 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from distcat.methods import fitted
 from distcat.methods.multilevel import membership
 
-LOGITS = 100  # for each unit of cosine
+LOGITS = 100  # for each unit of cosine, which is about the model's own scale
+HUBNESS = 0.25  # The share of a word's mean logit over the groups that counts against it.
+WORD_FITS = 5.0  # The logit under which a word does not fit a group.
+PEOPLE = 5.5  # A group shows people where a word for a person comes within so many logits of its best word.
 SUGGESTED = 4  # a name and its alternatives
 _AS_GOOD = 0.5  # Logits. A word this near to a category's best stands in for it, if another category has that one.
 _BLOCK = 1024
@@ -28,7 +30,7 @@ def suggest(vectors: np.ndarray, groups: np.ndarray, vocabulary: Vocabulary) -> 
     members = membership(groups, groups.max() + 1).T
     means = (members @ vectors / np.bincount(groups)[:, None]).astype(np.float32)
     # Some words are near to every picture of an archive, and so tell little of any category.
-    hubness = fitted.HUBNESS * LOGITS * vocabulary.vectors @ means.mean(axis=0)
+    hubness = HUBNESS * LOGITS * vocabulary.vectors @ means.mean(axis=0)
     blocks = np.array_split(means, len(means) // _BLOCK + 1)
     ranked = [scores for block in blocks for scores in _ranked(block, hubness, vocabulary)]
 
@@ -43,9 +45,9 @@ def suggest(vectors: np.ndarray, groups: np.ndarray, vocabulary: Vocabulary) -> 
 
 def _ranked(means: np.ndarray, hubness: np.ndarray, vocabulary: Vocabulary) -> list[list[tuple[str, float]]]:
     logits = LOGITS * means @ vocabulary.vectors.T
-    fits = logits >= fitted.WORD_FITS
+    fits = logits >= WORD_FITS
     if vocabulary.people is not None:
-        shows_people = LOGITS * (means @ vocabulary.people.T).max(axis=1) > logits.max(axis=1) - fitted.PEOPLE
+        shows_people = LOGITS * (means @ vocabulary.people.T).max(axis=1) > logits.max(axis=1) - PEOPLE
         fits[shows_people] &= np.isin(vocabulary.words, vocabulary.neutral)
     scores = np.where(fits, logits - hubness, -np.inf)
     best = np.argsort(-scores, axis=1, kind="stable")[:, :SUGGESTED]

@@ -8,6 +8,8 @@ from scipy.sparse import csr_array
 
 from distcat.settings import EncodeSettings, Weighting
 
+MULTIMODAL_WEIGHT = 1.5  # The length of an image-text model's vector beside DINOv2's 1, where an image has both.
+
 
 def _holders(histograms: csr_array) -> np.ndarray:
     return np.bincount(histograms.indices, minlength=histograms.shape[1])

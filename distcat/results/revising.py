@@ -4,6 +4,7 @@ import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from typing import TypeVar
 
 from distcat.cluster.driving import driving
 from distcat.cluster.job import Job
@@ -20,7 +21,11 @@ from distcat.settings import Settings
 from distcat.storage.folder import Folder
 from distcat.storage.snapshot import require_snapshot, write_snapshot
 from distcat.storage.status import REVISING, read_status
-from distcat.storage.tables import Store
+from distcat.storage.tables import Damaged, Store
+
+Value = TypeVar("Value")
+
+_REPAIRS = 3  # one for each table
 
 
 def require_finished(folder: Folder) -> None:
@@ -62,6 +67,18 @@ def revising(
         model = settings.features.text_model
         if model != (snapshot.text_model or result.settings.features.text_model):
             write_snapshot(folder, replace(require_snapshot(folder), text_model=model))
+
+
+def healing_text_tables(work: Callable[[], Value]) -> Value:
+    """The image-text model's tables are these commands' own to compute again. The others are `distcat run`'s."""
+    for _ in range(_REPAIRS):
+        try:
+            return work()
+        except Damaged as damage:
+            if damage.table.name not in require_snapshot(damage.table.folder).text_tables.values():
+                raise
+            damage.mark()
+    return work()
 
 
 def republish(

@@ -6,9 +6,8 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from distcat.methods import fitted
 from distcat.methods.groups import balanced_mean, unit_rows
-from distcat.methods.weighting import count_words, image_vectors
+from distcat.methods.weighting import MULTIMODAL_WEIGHT, count_words, image_vectors
 from distcat.settings import EncodeSettings, Settings
 from distcat.storage.images import Images
 from distcat.storage.rows import Columns, take
@@ -79,5 +78,5 @@ def _vectors(learned: Arrays, settings: EncodeSettings, arrays: Arrays) -> np.nd
         whole = unit_rows(whole - learned["mean"])
     if "multimodal" in arrays:
         multimodal = unit_rows(arrays["multimodal"] - learned["multimodal_mean"])
-        whole = np.hstack([whole, fitted.MULTIMODAL_WEIGHT * multimodal])
+        whole = np.hstack([whole, MULTIMODAL_WEIGHT * multimodal])
     return image_vectors(histograms, whole, learned["weights"], settings)

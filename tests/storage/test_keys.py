@@ -27,13 +27,15 @@ def test_a_new_setting_changes_no_key_until_it_is_changed():
 
 
 def test_a_backbones_key_has_every_feature_setting_that_changes_its_features():
-    read = {name for preset in ("default", "classic") for name in extract.recipe("", presets.resolve(preset)).reads}
+    read = {
+        name for preset in ("default", "best", "classic") for name in extract.recipe("", presets.resolve(preset)).reads
+    }
     assert read == {name for name in presets.setting_names() if name.startswith("features.")}
 
 
 def test_no_default_changes_unnoticed():
     """Keys leave defaults out. Where one changes, raise the version of each recipe that reads it."""
-    assert digest(Settings().model_dump()) == "0856025f380c141f0209"
+    assert digest(Settings().model_dump()) == "32c8635ab955b5c30c1f"
 
 
 @pytest.mark.parametrize(
