@@ -17,7 +17,8 @@ from distcat.settings import CutSettings
 NAMED_FIT = 3.0, 1.2  # Log-odds for each tolerance of shortfall, and the shortfall at which they are even.
 WORD_TOLERANCE = 1.5, 0.5  # Logits beside the vocabulary's best word, and how many more for each that the class trails.
 RANGE_TOLERANCE = 0.45  # The share of the way from a class's best images to the archive's mean.
-ABSENT = 7.5  # No image is of a class whose name trails the vocabulary by so many logits on its best images.
+PRESENT = -1.0, 0.75  # The lead that a class's name needs on its best images: with the least lift, and without.
+LEAST_LIFT = 3.0
 SHOWN_FIT = 6.0, 0.55  # As NAMED_FIT, for the likeness to examples as a share of the best members'.
 MEMBER = 0.6  # The log-odds from which it is.
 
@@ -55,9 +56,9 @@ def classify(evidence: Evidence, classes: Classes, matches: Matches, given: np.n
     rows, best = np.arange(len(chances)), chances.argmax(axis=1)
     labels = np.where(is_example, given, candidates[rows, best])
     has_text, has_examples = labels < len(classes.texts), np.isin(labels, classes.labels)
-    lift, trail = (_smoothed(walk, values[rows, best], has_text) for values in (evidence.lift, evidence.trail))
+    by_name = (_smoothed(walk, own[rows, best], has_text) for own in (evidence.lift, evidence.trail, evidence.lead))
     likeness = _smoothed(walk, evidence.likeness[rows, best], has_examples)
-    odds = _odds_by_name(labels, lift, trail) * has_text + _odds_by_examples(labels, likeness) * has_examples
+    odds = _odds_by_name(labels, *by_name) * has_text + _odds_by_examples(labels, likeness) * has_examples
     odds = _with_prior(odds / (has_text.astype(int) + has_examples))
     chances /= chances.sum(axis=1, keepdims=True)
     ranked = np.sort(np.column_stack([chances * expit(odds)[:, None], expit(-odds)]), axis=1)
@@ -120,7 +121,7 @@ def _prototype_cosines(sketches: np.ndarray, candidates: np.ndarray, weights: np
     return _cosines(sketches, unit_rows(sums), candidates)
 
 
-def _odds_by_name(labels: np.ndarray, lift: np.ndarray, trail: np.ndarray) -> np.ndarray:
+def _odds_by_name(labels: np.ndarray, lift: np.ndarray, trail: np.ndarray, lead: np.ndarray) -> np.ndarray:
     """The log-odds that an image is of its likeliest class, and not of one that the user has left out.
 
     They are high where the name fits it nearly as well as it fits the class's best images. A broad name, such as
@@ -129,9 +130,10 @@ def _odds_by_name(labels: np.ndarray, lift: np.ndarray, trail: np.ndarray) -> np
     best_lift, least_trail = _best_of_class(lift, labels), -_best_of_class(-trail, labels)
     (least, growth), (steepness, even) = WORD_TOLERANCE, NAMED_FIT
     beside_words = (trail - least_trail) / (least + growth * least_trail.clip(0, 6))
-    beside_archive = (best_lift - lift) / (RANGE_TOLERANCE * best_lift.clip(min=3))
+    beside_archive = (best_lift - lift) / (RANGE_TOLERANCE * best_lift.clip(min=LEAST_LIFT))
     odds = steepness * (even - (beside_words + beside_archive) / 2)
-    return np.where(least_trail < ABSENT, odds, -steepness * 2)
+    is_absent = _best_of_class(lead, labels) < np.where(best_lift > LEAST_LIFT, *PRESENT)
+    return np.where(is_absent, -2 * steepness, odds)
 
 
 def _odds_by_examples(labels: np.ndarray, likeness: np.ndarray) -> np.ndarray:

@@ -37,6 +37,7 @@ class Evidence:
     lift: np.ndarray  # The logit of the class's name, less its mean over the archive.
     likeness: np.ndarray  # The cosine with the mean of the class's examples.
     trail: np.ndarray  # How many logits the class's name is behind the vocabulary's best word.
+    lead: np.ndarray  # How many it is ahead of all but a twentieth of the words.
     sketches: np.ndarray  # (n, 128 for each model) float16 of unit length
 
     def put(self, places: np.ndarray, part: "Evidence") -> None:
@@ -69,21 +70,22 @@ class Weigher:
 
     def __call__(self, vectors: np.ndarray, multimodal: np.ndarray | None) -> Evidence:
         classes, vectors = self._classes, unit_rows(vectors)
-        logits, lift, likeness, trail = np.zeros((4, len(vectors), classes.count), np.float32)
+        logits, lift, likeness, trail, lead = np.zeros((5, len(vectors), classes.count), np.float32)
         sketches = unit_rows(vectors @ self._axes)
         if multimodal is not None:
             named = LOGITS * multimodal @ classes.texts.T
             logits[:, : len(classes.texts)] = named - self._bias
-            best_word = LOGITS * (multimodal @ classes.vocabulary.T).max(axis=1, keepdims=True)
+            words, twentieth = LOGITS * multimodal @ classes.vocabulary.T, -1 - len(classes.vocabulary) // 20
             lift[:, : len(classes.texts)] = named - self._mean_logits
-            trail[:, : len(classes.texts)] = best_word - named
+            trail[:, : len(classes.texts)] = words.max(axis=1, keepdims=True) - named
+            lead[:, : len(classes.texts)] = named - np.partition(words, twentieth, axis=1)[:, twentieth, None]
             own = unit_rows((multimodal - self._origin) @ self._multimodal_axes)
             sketches = unit_rows(np.hstack([sketches, MULTIMODAL_WEIGHT * own]))
         if len(classes.labels):
             logits += SHARPNESS * (self._ridge(vectors) - self._ridge.mean)
             likeness = vectors @ self._means.T
         candidates = np.argsort(-logits, axis=1, kind="stable")[:, :CANDIDATES].astype(np.int32)
-        kept = (np.take_along_axis(values, candidates, axis=1) for values in (logits, lift, likeness, trail))
+        kept = (np.take_along_axis(values, candidates, axis=1) for values in (logits, lift, likeness, trail, lead))
         return Evidence(candidates, *kept, sketches=sketches.astype(np.float16))  # type: ignore[misc]
 
 
