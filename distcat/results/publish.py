@@ -74,8 +74,11 @@ def published_table(result: Result) -> pd.DataFrame:
         "name_source": dict.fromkeys(result.suggested, "suggested") | dict.fromkeys(result.names, "user"),
         "other_names": {number: "; ".join(words[1:]) for number, words in result.suggested.items()},
     }
-    categories = result.files["category"]
-    texts = {column: categories.map(values).fillna("").astype(str) for column, values in by_category.items()}
+    categories, places = np.unique(result.files["category"], return_inverse=True)
+    texts = {
+        column: pd.Series([values.get(number, "") for number in categories.tolist()]).array.take(places)
+        for column, values in by_category.items()
+    }
     table = result.files.assign(**numbers, **texts, confidence=usable["confidence"])
     return table[COLUMNS].round({"confidence": 4, "outlier_score": 4})
 
