@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 from distcat.errors import DistcatError, UsageError
 from distcat.storage import lease
@@ -37,6 +37,7 @@ if TYPE_CHECKING:
 
 Location = str | os.PathLike[str]
 Sources = Location | Sequence[Location]
+Vectors: TypeAlias = "Location | pd.DataFrame | Mapping[Any, Any]"
 Value = TypeVar("Value")
 _Where = tuple["Client | None", str | None, int | None]  # a client, a scheduler or a number of local workers
 
@@ -49,6 +50,7 @@ def categorize(
     granularity: str | None = None,
     preset: str | None = None,
     model: Location | None = None,
+    embeddings: "Vectors | None" = None,
     job: Location | None = None,
     settings: Mapping[str, Any] | None = None,
     exclude: Sources | None = None,
@@ -66,11 +68,23 @@ def categorize(
     A run remembers its sources and settings, and does only what is not done. `settings` maps names such as
     "shortlist.size" to values. Without `client` or `scheduler`, the job runs on a local cluster of `workers` processes.
     `exclude` is one pattern or several. It and `include_clutter` are remembered too, and None leaves them as they are.
+    `embeddings` are your own vectors to sort by: a Parquet file or a DataFrame of `path` and `embedding`, or a mapping.
     """
     named = {"k": k, "granularity": granularity, "model": model}
     where = client, scheduler, workers
     request, where = _requested(
-        sources, output, preset, job, settings, named, where, exclude, include_clutter, replace_sources, afresh
+        sources,
+        output,
+        preset,
+        job,
+        settings,
+        named,
+        where,
+        exclude,
+        include_clutter,
+        replace_sources,
+        afresh,
+        embeddings,
     )
     _execute(request, *where, detach, progress)
     return Run(request.folder.url)
@@ -189,7 +203,34 @@ class Run:
                 return result.files
 
         table = self._current_table()
-        return evaluate(table, labels, _note, files, require_snapshot(self._folder).sources[0])
+        return evaluate(table, labels, _note, files, self._first_source())
+
+    def suspects(self, labels: "Labels | None" = None, file: Location | None = None) -> "pd.DataFrame":
+        """Each labelled image's `path`, `label`, `likelier_label` and `score`, with the likeliest to be wrong first.
+
+        `labels` are as for `evaluate`. Given a CSV `file`, it writes them there too.
+        """
+        from distcat.results.suspects import suspects, write_suspects
+
+        with self._result() as result:
+            listed = suspects(result, labels, _note, self._first_source())
+        if file is not None:
+            write_suspects(listed, file, labels)
+        return listed
+
+    def embeddings(self) -> "pd.DataFrame":
+        """The `path` and `embedding` of each file that has features, under the index of its row in `table()`."""
+        from distcat.results.embeddings import embeddings_frame
+
+        with self._result() as result:
+            return embeddings_frame(result)
+
+    def export_embeddings(self, file: Location) -> int:
+        """Write `embeddings()` to a Parquet file, a block at a time. Returns the number of rows."""
+        from distcat.results.embeddings import export_embeddings
+
+        with self._result() as result:
+            return export_embeddings(result, file)
 
     def similar(self, image: Location, n: int = 10) -> list[dict[str, Any]]:
         """The `n` images most like a picture, best first, each as {"path", "score", "category"}."""
@@ -206,6 +247,7 @@ class Run:
         self,
         sources: Sources | None = None,
         *,
+        embeddings: "Vectors | None" = None,
         exclude: Sources | None = None,
         include_clutter: bool | None = None,
         client: "Client | None" = None,
@@ -216,7 +258,7 @@ class Run:
         progress: bool = True,
     ) -> "Run":
         """Place what is new in `sources` and in those that the run remembers. Numbers, names and members stay."""
-        request = self._addition(sources, exclude, include_clutter, replace_sources)
+        request = self._addition(sources, exclude, include_clutter, replace_sources, embeddings)
         _execute(request, client, scheduler, workers, detach, progress)
         return self
 
@@ -252,7 +294,7 @@ class Run:
         from distcat.results.language.names import name, vocabulary_for
 
         with self._result() as result:
-            settings = _text_settings(result, text_model)
+            settings = _text_settings(result, text_model, "name")
             words = vocabulary_for(settings, vocabulary, clear)
             _revise(result, settings, "name", (client, scheduler, workers), progress, partial(name, vocabulary=words))
         return self
@@ -275,7 +317,7 @@ class Run:
         check_query(text)
         _check_count(n)
         with self._result() as result:
-            settings = _text_settings(result, text_model)
+            settings = _text_settings(result, text_model, "search")
             if self._searcher is None or self._searcher.model != settings.features.text_model:
                 space = multimodal_space(result, settings)
                 space = space or _revise(result, settings, "search", (client, scheduler, workers), progress, map_images)
@@ -303,7 +345,7 @@ class Run:
         from distcat.results.classify import classify, read_task
 
         with self._result() as result:
-            settings = _text_settings(result, text_model)
+            settings = _text_settings(result, text_model, "classify --classes" if classes else None)
             work = partial(classify, task=read_task(result, classes, examples, use_moves, to_label, _note))
             return _revise(result, settings, "classify", (client, scheduler, workers), progress, work)
 
@@ -331,12 +373,13 @@ class Run:
         drop_duplicates: bool = False,
         min_confidence: float = 0.0,
         validation: float = 0.0,
+        per_category: int | None = None,
     ) -> dict[str, int]:
         """Write a folder for each category, or train/ and val/ of them. Returns its `images` and `categories`."""
         from distcat.results.export import export
 
         with self._result() as result:
-            return export(result, folders, copy, drop_duplicates, min_confidence, validation, _note)
+            return export(result, folders, copy, drop_duplicates, min_confidence, validation, _note, per_category)
 
     def _repr_html_(self) -> str | None:
         """A contact sheet for notebooks, which fall back on `repr` while there is no result."""
@@ -347,8 +390,16 @@ class Run:
         with self._result() as result:
             return contact_sheet(result)
 
+    def _first_source(self) -> str:
+        return next(iter(require_snapshot(self._folder).sources), "")
+
     def _addition(
-        self, sources: Sources | None, exclude: Sources | None, include_clutter: bool | None, replace_sources: bool
+        self,
+        sources: Sources | None,
+        exclude: Sources | None,
+        include_clutter: bool | None,
+        replace_sources: bool,
+        embeddings: "Vectors | None" = None,
     ) -> "Request":
         from distcat.request import request_add
 
@@ -358,6 +409,7 @@ class Run:
             replace_sources=replace_sources,
             exclude=_listed(exclude),
             include_clutter=include_clutter,
+            embeddings=embeddings,
         )
 
     @contextmanager
@@ -427,11 +479,15 @@ def _matches(result: "Result", rows: "np.ndarray", scores: "np.ndarray") -> list
     ]
 
 
-def _text_settings(result: "Result", text_model: Location | None) -> "Settings":
+def _text_settings(result: "Result", text_model: Location | None, command: str | None) -> "Settings":
+    """`command` is the one that shows pictures to the model, if any."""
     from distcat.presets import model_name
+    from distcat.results.describing import require_pictures
     from distcat.results.revising import require_features, with_text_model
 
     require_features(result)
+    if command:
+        require_pictures(result, command)
     return with_text_model(result, model_name(os.fspath(text_model)) if text_model else None)
 
 
@@ -469,6 +525,7 @@ def _requested(
     include_clutter: bool | None,
     replace_sources: bool,
     afresh: bool = False,
+    embeddings: "Vectors | None" = None,
 ) -> tuple["Request", _Where]:
     """What the call asks for, with the job file filling in what it leaves out."""
     from distcat.presets import JobFile, read_job_file
@@ -485,6 +542,7 @@ def _requested(
         *changes,
         replace_sources=replace_sources,
         afresh=afresh,
+        embeddings=embeddings,
         exclude=file.exclude if exclude is None else _listed(exclude),
         include_clutter=file.include_clutter if include_clutter is None else include_clutter,
     )

@@ -46,6 +46,10 @@ IncludeClutter = Annotated[
         show_default=False,
     ),
 ]
+Embeddings = Annotated[
+    str | None, typer.Option(metavar="FILE.parquet", help="Your own vectors, in the columns `path` and `embedding`.")
+]
+_NO_DRY_RUN = "--dry-run measures a backbone's work, and --embeddings needs none. Leave --dry-run out."
 DryRun = Annotated[
     bool, typer.Option("--dry-run", help="Estimate time, storage and memory from a sample. Writes nothing.")
 ]
@@ -80,6 +84,7 @@ def run(
     granularity: Annotated[str | None, typer.Option(metavar="coarser|normal|finer", help="Level for -k auto.")] = None,
     preset: Preset = None,
     model: Model = None,
+    embeddings: Embeddings = None,
     job: Annotated[str | None, typer.Option(metavar="FILE.toml", help="Read settings and sources from a file.")] = None,
     changes: Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change a setting.")] = None,
     exclude: Exclude = None,
@@ -101,10 +106,14 @@ def run(
     chosen: dict[str, Any] = {"granularity": granularity, "preset": preset, "model": model, "job": job}
     chosen |= {"settings": parse_assignments(changes or []), "workers": workers, "scheduler": scheduler}
     chosen |= {"exclude": exclude or None, "include_clutter": include_clutter, "replace_sources": replace_sources}
+    if dry_run and embeddings:
+        raise UsageError(_NO_DRY_RUN)
     if dry_run:
         print(distcat.estimate(sources, output, k, **chosen))
     else:
-        _print_status(distcat.categorize(sources, output, k, detach=detach, afresh=afresh, **chosen))
+        _print_status(
+            distcat.categorize(sources, output, k, detach=detach, afresh=afresh, embeddings=embeddings, **chosen)
+        )
 
 
 @app.command()
@@ -154,10 +163,16 @@ def cancel(run: RunFolder) -> None:
 def evaluate(
     run: RunFolder,
     labels: Annotated[str | None, typer.Option(metavar="FILE.csv", help="Paths and their classes.")] = None,
+    suspects: Annotated[
+        str | None, typer.Option(metavar="FILE.csv", help="List the labels most likely to be wrong there.")
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Compare the categories with known classes: by default a data set's own labels, or each image's folder."""
-    measures = distcat.open_run(run).evaluate(labels)
+    opened = distcat.open_run(run)
+    measures = opened.evaluate(labels)
+    if suspects is not None:
+        measures["suspects"] = int((opened.suspects(labels, suspects)["score"] > 0).sum())
     if as_json:
         print(json.dumps(measures, indent=2))
         return
@@ -169,6 +184,7 @@ def evaluate(
 def add(
     run: RunFolder,
     sources: Annotated[list[str] | None, typer.Argument(metavar="[SOURCE]...", help=_SOURCES)] = None,
+    embeddings: Embeddings = None,
     exclude: Exclude = None,
     include_clutter: IncludeClutter = None,
     workers: Workers = None,
@@ -183,10 +199,12 @@ def add(
     """
     chosen: dict[str, Any] = {"workers": workers, "scheduler": scheduler}
     chosen |= {"exclude": exclude, "include_clutter": include_clutter, "replace_sources": replace_sources}
+    if dry_run and embeddings:
+        raise UsageError(_NO_DRY_RUN)
     if dry_run:
         print(distcat.Run(run).estimate_add(sources, **chosen))
     else:
-        _print_status(distcat.Run(run).add(sources, detach=detach, **chosen))
+        _print_status(distcat.Run(run).add(sources, detach=detach, embeddings=embeddings, **chosen))
 
 
 @app.command()
@@ -292,17 +310,32 @@ def edit(
 @app.command()
 def export(
     run: RunFolder,
-    folders: Annotated[str, typer.Option(metavar="DIR", help="A new folder or URL, or this run's earlier export.")],
+    folders: Annotated[
+        str | None, typer.Option(metavar="DIR", help="A new folder or URL, or this run's earlier export.")
+    ] = None,
+    embeddings: Annotated[
+        str | None, typer.Option(metavar="FILE.parquet", help="Write each image's path and vector.")
+    ] = None,
+    per_category: Annotated[
+        int | None, typer.Option(metavar="N", help="Only N varied, confident images of each category.")
+    ] = None,
     copy: Annotated[bool, typer.Option("--copy", help="Copy local files too, instead of linking to them.")] = False,
     drop_duplicates: Annotated[bool, typer.Option("--drop-duplicates", help="Only the copy to keep.")] = False,
     min_confidence: Annotated[float, typer.Option(metavar="0..1", help="Leave out images below this.")] = 0.0,
     validation: Annotated[float, typer.Option(metavar="SHARE", help="Split into train/ and val/.")] = 0.0,
 ) -> None:
-    """Write a folder of images for each category, as torchvision's ImageFolder reads them."""
-    counts = distcat.open_run(run).export(
-        folders, copy=copy, drop_duplicates=drop_duplicates, min_confidence=min_confidence, validation=validation
-    )
-    print(f"{_sorted_into(counts['images'], counts['categories'])}: {redact(absolute(folders))}")
+    """Write a folder of images for each category, as torchvision's ImageFolder reads them, or the embeddings."""
+    if folders is None and embeddings is None:
+        raise UsageError("Say what to export: --folders DIR, --embeddings FILE.parquet, or both.")
+    if folders is None and (copy or drop_duplicates or min_confidence or validation or per_category is not None):
+        raise UsageError("--embeddings writes every image's vector, and the other options go with --folders DIR.")
+    opened = distcat.open_run(run)
+    if folders is not None:
+        chosen: dict[str, Any] = {"copy": copy, "drop_duplicates": drop_duplicates, "per_category": per_category}
+        counts = opened.export(folders, min_confidence=min_confidence, validation=validation, **chosen)
+        print(f"{_sorted_into(counts['images'], counts['categories'])}: {redact(absolute(folders))}")
+    if embeddings is not None:
+        print(f"{_counted(opened.export_embeddings(embeddings), 'embedding')}: {redact(absolute(embeddings))}")
 
 
 @app.command()

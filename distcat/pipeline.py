@@ -25,13 +25,14 @@ from distcat.results.migration import migrate, opened
 from distcat.results.publish import publish
 from distcat.results.result import Result, store_result
 from distcat.sizing.estimate import Estimate, check_fit, dry_run
+from distcat.sources.embedded_listing import check_complete, have_changed, without_embeddings
 from distcat.sources.scanning import SourceGone
 from distcat.stages.assign import assign
 from distcat.stages.codebook import codebook
 from distcat.stages.cut import TREE, check_cut, cut
 from distcat.stages.dedupe import dedupe, outlines_of
 from distcat.stages.encode import encode
-from distcat.stages.extract import Extracted, extract, feature_table, store_model
+from distcat.stages.extract import Extracted, extract, feature_table, recipe, store_model
 from distcat.stages.index import index
 from distcat.stages.match import match
 from distcat.stages.scan import probes, scan
@@ -39,6 +40,7 @@ from distcat.stages.shortlist import shortlist
 from distcat.storage.edges import Edges
 from distcat.storage.images import Images, drop_rows
 from distcat.storage.journal import read_journal
+from distcat.storage.keys import digest
 from distcat.storage.manifest import read_manifest, write_manifest
 from distcat.storage.snapshot import FORMAT, Snapshot, read_snapshot, require_snapshot, write_snapshot
 from distcat.storage.space import Encoding
@@ -56,10 +58,10 @@ def categorise(job: Job, request: Request, listing: pd.DataFrame) -> None:
     snapshot, adding = require_snapshot(job.store.folder), request.snapshot.adding
     earlier, journal = earlier_result(job, snapshot), read_journal(job.store.folder, snapshot.decisions)
 
-    extracted, files = extract(job, listing, meanwhile=None if adding else import_learners)
+    extracted, files = extract(job, listing, None if adding else import_learners, request.embeddings)
     files = dedupe(job, extracted.features, files, confirmed_files(earlier) if adding else None)
     images = Images.kept(extracted.features, files)
-    kept = kept_of(earlier, job, files, images, adding, request.snapshot.afresh)
+    kept = kept_of(earlier, job, files, images, adding, snapshot.afresh)
     del earlier
     words = kept.codebook or codebook(job, images)
     encoding = encode(job, images, words, kept.weights)
@@ -99,11 +101,14 @@ def drive(request: Request, cluster: Cluster, progress: Progress, *, model: byte
             if (stored := read_snapshot(folder)) is None or stored.format < FORMAT:
                 migrate(folder)
                 stored = read_snapshot(folder)
-            job, asked = replace(job, store=Store(folder, store.adopted)), request.over(stored, _versions())
+            asked = _for_vectors(job, request, request.over(stored, _versions()), listing)
+            job = replace(job, store=Store(folder, {**store.adopted, **asked.adopted}))
             if adding and lease.follows_finished and is_up_to_date(job, asked, listing):
                 write_snapshot(folder, replace(asked, adding=False))
                 progress.note(f"Nothing is new: the table has all {len(listing):,} files as they are.")
                 return
+            if stored and asked.adopted != stored.adopted:  # Before the manifest, which tells of the change, is gone.
+                write_snapshot(folder, asked)
             write_manifest(folder, listing)
             cluster.require(Needs(folder, probes(listing)))
             healing(progress, partial(store_model, job.store, settings, model))
@@ -137,18 +142,41 @@ def model_to_send(request: Request) -> bytes | None:
     return None if is_stored else prepare(request.settings.features)
 
 
-def _scan(job: Job, request: Request, stored: Snapshot | None) -> pd.DataFrame:
+def _for_vectors(job: Job, request: Request, asked: Snapshot, listing: pd.DataFrame) -> Snapshot:
+    """A table holds one vector for each picture, so changed embeddings get a new table of features."""
+    if not (request.embeddings and request.sources):
+        return asked
+    name, known = recipe("features", job.settings).table_name(job.settings), _known(job, asked)
+    if name in asked.adopted and known is not None and "vector" in known and not have_changed(known, listing):
+        return asked
+    if name in asked.adopted:
+        outcome = "their categories stay" if asked.adding else "sorted afresh"
+        job.progress.note(f"The embeddings have changed, so the images are read again, and {outcome}.")
+    table = f"features-{digest(name, request.job)}"
+    return replace(asked, adopted=asked.adopted | {name: table}, afresh=not asked.adding)
+
+
+def _known(job: Job, stored: Snapshot | None) -> pd.DataFrame | None:
     known = read_manifest(job.store.folder)
     if known is None and stored and stored.result:
         with suppress(Damaged):
             known = Result(job.store, stored.result).files
+    return known
+
+
+def _scan(job: Job, request: Request, stored: Snapshot | None) -> pd.DataFrame:
+    known, embeddings = _known(job, stored), request.embeddings
+    if known is not None and "vector" in known:
+        known = without_embeddings(known)
     is_addition = stored is not None and not set(request.snapshot.added) <= set(stored.added)
     try:
-        listing = scan(job, request.sources, known, request.exclusions, new_images=is_addition)
+        listing = scan(job, request.sources, known, request.exclusions, new_images=is_addition, embeddings=embeddings)
     except SourceGone as error:
         if stored and error.source in stored.sources + stored.added:
             raise UsageError(f"{error} The run has it as a source. {REPLACING}") from None
         raise
+    if embeddings and request.snapshot.adding and known is not None and "vector" in known:
+        check_complete(known, listing, embeddings.location)
     check_cut(job.settings, len(listing), "files")
     return listing
 
@@ -169,7 +197,7 @@ def _pointer(job: Job, extracted: Extracted, encoding: Encoding, edges: Edges, i
 def _clean_up(job: Job, snapshot: Snapshot, extracted: Extracted, encoding: Encoding) -> None:
     """Keep what the last two results reach, but no likeness of an image that has left the archive."""
     job.store.keep_only(snapshot.reach)
-    for table in outlines_of(job, extracted.features), encoding.columns["words"], extracted.features:
+    for table in outlines_of(job, extracted.features), *dict.fromkeys(encoding.columns.values()):
         table.keep_chunks(extracted.used)
     drop_rows(extracted.features, extracted.unused_rows)
 

@@ -26,8 +26,9 @@ class Section(BaseModel):
 
 
 class FeatureSettings(Section):
-    kind: Literal["dinov2", "dinov2_siglip", "keypoints"] = Field(
-        default="dinov2", description="Learned patch tokens, those and SigLIP's vector, or classical keypoints"
+    kind: Literal["dinov2", "dinov2_siglip", "keypoints", "embeddings"] = Field(
+        default="dinov2",
+        description="Learned patch tokens, those and SigLIP's vector, classical keypoints, or your own",
     )
     side: int = Field(
         default=168, ge=28, le=2048, description="Pixels: of a square picture for DINOv2; the longer side for keypoints"
@@ -46,6 +47,9 @@ class FeatureSettings(Section):
         default=("sift",), min_length=1, description="Keypoint detectors; several share `max_features`"
     )
     descriptor: Descriptor = Field(default="rootsift", description="What describes each keypoint")
+    embedding_length: Annotated[PositiveInt | None, BeforeValidator(_or_none)] = Field(
+        default=None, description="Of your own embeddings; `--embeddings` sets it from the file"
+    )
 
     @property
     def binary(self) -> bool:
@@ -161,7 +165,10 @@ class Settings(Section):
 
     @model_validator(mode="after")
     def _workable(self) -> Self:
-        if self.encode.distance == "hamming" and backbone_of(self.features).vector_width:
+        backbone = backbone_of(self.features)
+        if backbone.is_given and (self.match.enabled or not self.features.embedding_length):
+            raise ValueError("embeddings have no local features to match: give --embeddings, and leave match.enabled")
+        if self.encode.distance == "hamming" and (backbone.vector_width or backbone.is_given):
             raise ValueError("the Hamming distance counts bits, and a network's vector has none: use --preset classic")
         if self.match.enabled and self.match.score == "algorithm1" and self.match.inliers > self.features.max_features:
             raise ValueError("match.inliers is above features.max_features, so no pair could have that many: lower it")

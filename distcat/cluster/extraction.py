@@ -75,17 +75,29 @@ class Extraction:
         is_done = overlapped(self.features.has, shards)
         shards = {shard: shards[shard] for shard, done in zip(shards, is_done, strict=True) if not done}
         wanted = [file for files in shards.values() for file in files]
-        with closing(read_files(wanted, looks_like_image)) as contents:  # type: ignore[type-var]
+        with closing(self._contents(wanted)) as contents:  # type: ignore[type-var]
             for shard, files in shards.items():
                 arrays = {name: self.features.blank_shard(name) for name in self.features.zarr_arrays}
                 packs = {name: [b""] * SHARD_ROWS for name in PACKS}
-                facts = []
-                for batch in self._decoded(zip(files, islice(contents, len(files)), strict=True)):
-                    facts += self._describe(batch, arrays, packs)
+                facts = self._fill(files, islice(contents, len(files)), arrays, packs)
                 writes = [partial(self.features.write_shard, name, shard, array) for name, array in arrays.items()]
                 writes += [partial(self.features.save_pack, name, shard, pack) for name, pack in packs.items()]
                 together(*writes)
                 self.features.finish(shard, as_marker(facts))
+
+    def _contents(self, files: list[dict[str, Any]]) -> Iterator[bytes | Unreadable]:
+        return read_files(files, looks_like_image)
+
+    def _fill(
+        self,
+        files: list[dict[str, Any]],
+        contents: Iterator[bytes | Unreadable],
+        arrays: Arrays,
+        packs: dict[str, list],
+    ) -> list[Fact]:
+        """Fill in one shard's `arrays` and `packs`."""
+        batches = self._decoded(zip(files, contents, strict=True))
+        return [fact for batch in batches for fact in self._describe(batch, arrays, packs)]
 
     def _decoded(self, files: Iterable[tuple[dict[str, Any], bytes | Unreadable]]) -> Iterator[list[Decoded]]:
         """A few pictures at a time. The network empties the processor's caches, so each step takes them all in turn."""

@@ -73,6 +73,7 @@ class Entry:
     patch: int = 1  # `side` is a multiple of this.
     vector_width: int = 0  # with its default model
     widest_vector: int = 0  # with any
+    is_given: bool = False  # The user brings the vectors, and there are no local features.
 
     def load(self) -> type[Backbone]:
         return resolve_name(f"distcat.features.{self.location}")
@@ -88,7 +89,13 @@ BACKBONES = {
         "dinov2_siglip:Dinov2Siglip", 1, (*_NETWORK, "text_model"), patch=14, vector_width=1152, widest_vector=2688
     ),
     "keypoints": Entry("keypoints:Keypoints", 1, ("detectors", "descriptor")),
+    "embeddings": Entry("embeddings:GivenVectors", 1, ("embedding_length",), is_given=True),
 }
+
+
+def given_vectors(length: int) -> dict[str, object]:
+    """The settings for embeddings that the user brings."""
+    return {"features.kind": "embeddings", "features.embedding_length": length, "match.enabled": False}
 
 
 def backbone_of(settings: "FeatureSettings") -> Entry:

@@ -5,13 +5,21 @@ from functools import cached_property
 import numpy as np
 
 from distcat.cluster.extraction import load_backbone
-from distcat.errors import DistcatError
+from distcat.errors import DistcatError, UsageError
 from distcat.features.backbones import Backbone
 from distcat.features.decoding import BadImage, decode
 from distcat.results.result import Result
 from distcat.stages.encode import name_words
 from distcat.stages.extract import feature_table
 from distcat.storage.tables import Arrays
+
+
+def require_pictures(result: Result, command: str) -> None:
+    if not result.usable["width"].any():
+        raise UsageError(
+            f"`distcat {command}` needs the images, and this run has only their embeddings. Sort them with "
+            "`distcat run SOURCE --embeddings FILE.parquet -o NEW_RUN`."
+        )
 
 
 class Describer:
@@ -21,6 +29,11 @@ class Describer:
     def __call__(self, data: bytes) -> Arrays:
         """The picture's features and words, as one stored row. Raises NotAnImage or BadImage."""
         settings = self._result.settings.features
+        if not self._result.edges.images.has_local_features:
+            raise UsageError(
+                "This run was sorted by your embeddings, so it cannot describe a picture that is not in it. "
+                "Give a `path` of its table."
+            )
         found = self._backbone([decode(data, settings.side).pixels])
         if not found["counts"][0]:
             raise BadImage("it has no features to compare")

@@ -36,6 +36,20 @@ def evaluate(
 
     `files` loads the result's files, which have those labels.
     """
+    classes, categories = known_classes(table, labels, note, files, first_source)
+    if alike := _alike(classes.unique()):
+        examples = "; ".join(" and ".join(map(repr, group)) for group in alike[:_NAMED])
+        more = f"; and {len(alike) - _NAMED:,} more" if len(alike) > _NAMED else ""
+        note(f"Warning: labels that differ only in case or punctuation count as different classes: {examples}{more}.")
+    found = categories.fillna(-1).to_numpy(int)
+    counts = {"images": len(found), "classes": classes.nunique(), "categories": categories.nunique()}
+    return agreement(pd.factorize(classes)[0], found) | counts | {"uncategorised": int((found < 0).sum())}
+
+
+def known_classes(
+    table: pd.DataFrame, labels: Labels | None, note: Note, files: Callable[[], pd.DataFrame], first_source: str
+) -> tuple[pd.Series, pd.Series]:
+    """The class of each labelled file, and its `category` in the table."""
     named = None if labels is None or isinstance(labels, Mapping) else shown(absolute(labels))
     own = _own_labels(table, files, named) if labels is None or (named and is_parquet(named)) else {}
     if own:
@@ -49,13 +63,7 @@ def evaluate(
         classes, categories = _labelled(table, given)
     else:
         classes, categories = _labelled(table, read_labels(absolute(labels), is_source=named == first_source))
-    if alike := _alike(classes.unique()):
-        examples = "; ".join(" and ".join(map(repr, group)) for group in alike[:_NAMED])
-        more = f"; and {len(alike) - _NAMED:,} more" if len(alike) > _NAMED else ""
-        note(f"Warning: labels that differ only in case or punctuation count as different classes: {examples}{more}.")
-    found = categories.fillna(-1).to_numpy(int)
-    counts = {"images": len(found), "classes": classes.nunique(), "categories": categories.nunique()}
-    return agreement(pd.factorize(classes)[0], found) | counts | {"uncategorised": int((found < 0).sum())}
+    return classes, categories
 
 
 def _own_labels(table: pd.DataFrame, files: Callable[[], pd.DataFrame], container: str | None) -> dict[str, str]:

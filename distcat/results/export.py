@@ -16,8 +16,10 @@ from PIL import Image
 
 from distcat.errors import DistcatError, UsageError
 from distcat.features.decoding import IMAGE_SUFFIXES, RAW_SUFFIXES, BadImage, NotAnImage
+from distcat.results.describing import require_pictures
 from distcat.results.export_folder import ExportFolder, is_image_name
 from distcat.results.export_names import rearrange
+from distcat.results.picks import picks
 from distcat.results.rendering import needs_rendering, rendered
 from distcat.results.result import Result
 from distcat.results.split import families, sides
@@ -57,6 +59,7 @@ def export(
     min_confidence: float,
     validation: float,
     note: Callable[[str], None],
+    per_category: int | None = None,
 ) -> dict[str, int]:
     """Bring the export up to date with the run. Returns how many images and categories it has."""
     if not 0 <= min_confidence <= 1:
@@ -65,10 +68,13 @@ def export(
         raise UsageError(
             f"The validation share lies from 0 to below 1, and {validation} does not. Give one such as 0.2."
         )
+    if per_category is not None and per_category < 1:
+        raise UsageError(f"Ask for at least 1 image of each category, not {per_category}.")
+    require_pictures(result, "export --folders")
     if not os.fspath(location):
         raise UsageError("The folder to export to is an empty string. Name a new folder.")
     folder = Folder(absolute(location))
-    plan = _plan(result, drop_duplicates, min_confidence, validation)
+    plan = _plan(result, drop_duplicates, min_confidence, validation, per_category)
     plan["link"] = (folder.is_local and not copy) & (plan["path"].map(scheme) == "")
     try:
         out = ExportFolder(folder, result.store.folder, result.shown.key, lambda: set(_codes(result.usable)))
@@ -84,7 +90,7 @@ def export(
             f"Cannot export to {folder}: {describe(error)}. Check that it may be written, and export again."
         ) from None
     if len(plan) < len(result.usable):
-        note(_left_out(result, plan, min_confidence))
+        note(_left_out(result, plan, min_confidence, per_category))
     if drop_duplicates and result.pointer["unconfirmed"] and (result.files["version_of"] != "").any():
         note(
             "An earlier distcat marked this run's altered copies without confirming them, so they are not dropped. "
@@ -100,7 +106,9 @@ def export(
     return {"images": len(plan), "categories": plan["category"].nunique()}
 
 
-def _plan(result: Result, drop_duplicates: bool, min_confidence: float, validation: float) -> pd.DataFrame:
+def _plan(
+    result: Result, drop_duplicates: bool, min_confidence: float, validation: float, per_category: int | None
+) -> pd.DataFrame:
     """The images to export, with `folder`, `own` name and `code`, in the order that reads archives in one pass."""
     images = result.usable.assign(family=families(result.usable))
     images = images[images["confidence"].round(4) >= min_confidence]
@@ -108,6 +116,8 @@ def _plan(result: Result, drop_duplicates: bool, min_confidence: float, validati
         images = images[images["duplicate_of"] == ""]
     if images.empty:
         raise UsageError(f"No image has a confidence of {min_confidence} or more. Give a lower --min-confidence.")
+    if per_category:
+        images = picks(result, images, per_category)
     folders = images["category"].map(_folder_names(result))
     if validation:
         folders = sides(images["category"], images["family"], validation) + folders
@@ -148,10 +158,10 @@ def _codes(images: pd.DataFrame) -> list[str]:
     return [digest(path, content)[:10] for path, content in zip(images["path"], images["hash"], strict=True)]
 
 
-def _left_out(result: Result, plan: pd.DataFrame, min_confidence: float) -> str:
+def _left_out(result: Result, plan: pd.DataFrame, min_confidence: float, per_category: int | None) -> str:
     total = len(result.usable) - len(plan)
     unsure = int((result.usable["confidence"].round(4) < min_confidence).sum())
-    causes = {"--min-confidence": unsure, "--drop-duplicates": total - unsure}
+    causes = {"--min-confidence": unsure, "--per-category" if per_category else "--drop-duplicates": total - unsure}
     by = " and ".join(f"{count:,} by {option}" for option, count in causes.items() if count)
     kept = set(plan["category"])
     lost = [name for number, name in result.all_names.items() if number not in kept]

@@ -111,6 +111,12 @@ class Result:
         return f"{self.shown.key}-{self.pointer['decisions']}"
 
     @cached_property
+    def nodes(self) -> np.ndarray:
+        """For each of `files`, where its best copy is among the images that have edges, or -1."""
+        places = find(self.edges.images.ids, self.files["keeper"].to_numpy())
+        return np.where(self.files["status"] == "ok", places, -1)
+
+    @cached_property
     def kept_files(self) -> np.ndarray:
         """Where in `files` each image that has edges is."""
         kept = self.files.loc[

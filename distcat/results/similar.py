@@ -14,12 +14,13 @@ from distcat.results.describing import Describer
 from distcat.results.result import Result
 from distcat.results.revising import require_features
 from distcat.sources.reading import read_url
+from distcat.sources.walking import shown
 from distcat.stages.index import partitions_near
 from distcat.stages.match import score
 from distcat.storage.images import LOCAL_FEATURES, content_hash, image_ids
 from distcat.storage.rows import take
 from distcat.storage.tables import Arrays
-from distcat.storage.urls import redact
+from distcat.storage.urls import absolute, redact
 
 _HELD_BYTES = 2**30  # Vectors are kept between searches up to this size; past it they are made again from the words.
 
@@ -41,8 +42,9 @@ class Finder:
 
     def nearest(self, image: str, count: int) -> tuple[np.ndarray, np.ndarray]:
         """Rows of the result's files, best first, and their scores, which fall from 1 towards 0."""
-        settings, data = self._result.settings, read_url(image)
-        query = self._describe(image, data)
+        settings = self._result.settings
+        data = read_url(image) if self._images.has_local_features else b""
+        query = self._stored(image) or self._describe(image, data)
         vector, size = self._space.vectors(query), min(max(count, settings.shortlist.size), len(self._images))
         found, distances = nearest(vector, np.array([-1]), self._candidates(vector[0], size), size)
         found, distances, scores = found[0, found[0] >= 0], distances[found >= 0], None
@@ -68,6 +70,14 @@ class Finder:
             )
             if (wanted := wanted - int((places >= 0).sum())) <= 0:
                 return
+
+    def _stored(self, image: str) -> Arrays | None:
+        """Embeddings that the user brought are found by their path."""
+        if self._images.has_local_features:
+            return None
+        is_named = self._result.files["path"].isin([image, shown(absolute(image))]).to_numpy()
+        nodes = self._result.nodes[is_named & (self._result.nodes >= 0)]
+        return take(self._space.columns, self._images.rows[nodes[:1]]) if len(nodes) else None
 
     def _describe(self, image: str, data: bytes) -> Arrays:
         try:

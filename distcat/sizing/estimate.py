@@ -17,7 +17,7 @@ from distcat.cluster import partitions, shuffle
 from distcat.cluster.extraction import stored_weights
 from distcat.cluster.job import Job
 from distcat.cluster.tasks import Task
-from distcat.errors import DistcatError
+from distcat.errors import DistcatError, UsageError
 from distcat.features.backbones import backbone_of, prepare
 from distcat.features.decoding import IMAGE_SUFFIXES
 from distcat.progress import clock
@@ -68,6 +68,8 @@ class Estimate:
 
 
 def dry_run(job: Job, listing: pd.DataFrame, adding: bool, started: float) -> Estimate:
+    if backbone_of(job.settings.features).is_given:
+        raise UsageError("--dry-run measures a backbone's work, and a run with embeddings has none. Leave it out.")
     files, new = len(listing), _to_extract(job, listing)
     if adding and not new:
         return Estimate(files, 0, 0, round(time.monotonic() - started, 1), 0, 0, 0, 0)
@@ -79,6 +81,11 @@ def dry_run(job: Job, listing: pd.DataFrame, adding: bool, started: float) -> Es
 def check_fit(job: Job, listing: pd.DataFrame, model: bytes | None, adding: bool) -> None:
     """Refuse a job that cannot fit. Only one whose upper bounds do not fit pays for a sample."""
     settings, files = job.settings, len(listing)
+    if backbone_of(settings.features).is_given:  # There is no backbone to sample.
+        stored = int(files * 2 * (settings.features.embedding_length or 0) + _graph_bytes(settings, files, files))
+        new = _to_extract(job, listing)
+        memory = _driver_memory(settings, files, files) if new else 0
+        return _refuse_misfit(job, Estimate(files, new, 0, 0, stored * new // files, 0, memory, 0))
     has_memory = _driver_memory(settings, files, files) <= _memory_allowed(job)[0]
 
     def surely_fits(new: int) -> bool:

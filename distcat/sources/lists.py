@@ -41,7 +41,7 @@ def read_paths(url: str) -> list[str]:
     url = absolute(url)
     header, lines = _read(url, labelled=False)
     column = _path_column(url, header, lines)
-    return list(dict.fromkeys(escape(_locate(url, cell)) for line in lines if (cell := _cell(line, column))))
+    return list(dict.fromkeys(escape(locate(url, cell)) for line in lines if (cell := _cell(line, column))))
 
 
 def read_labels(url: str, *, is_source: bool = False) -> dict[str, str]:
@@ -58,7 +58,7 @@ def read_labels(url: str, *, is_source: bool = False) -> dict[str, str]:
     for line in lines:
         if not (cell := _cell(line, paths)):
             continue
-        location = _locate(url, cell)
+        location = locate(url, cell)
         path = escape(names(location)) if is_source else shown(location)
         if label := unicodedata.normalize("NFC", " ".join(_cell(line, column).split())):
             earlier, number = labels.setdefault(path, (label, line.number))
@@ -111,8 +111,8 @@ def _read(url: str, *, labelled: bool) -> tuple[_Line | None, list[_Line]]:
     above = lines[: _TOP if start is None else start]
     header = next((line for line in reversed(above) if named(line.cells, PATH_HEADERS + LABEL_HEADERS)), None)
     if header and len(header.cells) == 1 and _exists(url, name := header.cells[0]):
-        inside = _locate(url, name) + "/"
-        if not any(_locate(url, line.cells[0]).startswith(inside) for line in lines[:_TOP]):
+        inside = locate(url, name) + "/"
+        if not any(locate(url, line.cells[0]).startswith(inside) for line in lines[:_TOP]):
             cause = f"in line {header.number}, {name!r} could be a header or the folder of that name"
             raise _refusal(url, cause, f"Write `path` for a header, or `./{name}` for the folder")
     if header:  # A table joined from several files repeats its header.
@@ -189,7 +189,7 @@ def _is_bare_path(line: _Line) -> bool:
 
 
 def _exists(url: str, cell: str) -> bool:
-    return bool(cell) and not scheme(url) and not scheme(cell) and os.path.lexists(_locate(url, cell))
+    return bool(cell) and not scheme(url) and not scheme(cell) and os.path.lexists(locate(url, cell))
 
 
 def _is_file_name(url: str, cell: str) -> bool:
@@ -242,10 +242,10 @@ def _label_column(url: str, header: _Line | None, lines: list[_Line], paths: int
     return _only(url, columns, header or max(lines, key=lambda line: len(line.cells)), "label")
 
 
-def _locate(url: str, cell: str) -> str:
+def locate(url: str, cell: str) -> str:
     """The location that a cell means, from the folder of the list at `url`."""
     if member := archives.split_member(cell):
-        return archives.member_url(_locate(url, member[0]), unescape(member[1]))
+        return archives.member_url(locate(url, member[0]), unescape(member[1]))
     if scheme(cell):
         return absolute(unescape(cell))
     if "\\" not in cell:

@@ -24,6 +24,8 @@ def codebook(job: Job, images: Images) -> Table:
     settings, table = job.settings, job.table(CODEBOOK, images.key)
 
     def learn() -> Arrays:
+        if not images.has_local_features:
+            return {"words": np.zeros((0, 0), np.float32)}
         with job.stage("codebook"):
             sample = _sample(job, images, sample_sizes(images.counts, settings.codebook, settings.seed))
             with threadpool_limits(1):  # Sums, and so the words, would otherwise vary with the number of cores.

@@ -35,7 +35,8 @@ def check_cut(settings: Settings, images: int, what: str) -> None:
             f"Cannot make {k:,} categories from {images:,} {what}. Make -k (the setting cut.k) smaller, or auto."
         )
     if not settings.cut.on_graph:
-        check_size(images, settings.codebook.words + backbone_of(settings.features).widest_vector, settings.cut.method)
+        width = settings.codebook.words + backbone_of(settings.features).widest_vector
+        check_size(images, settings.features.embedding_length or width, settings.cut.method)
 
 
 def cut(job: Job, encoding: Encoding, edges: Edges) -> Table:

@@ -28,6 +28,9 @@ def encode(job: Job, images: Images, codebook: Table, weights: Table | None = No
     """Given the `weights` that went with the codebook, nothing is learned from these images."""
     weights = weights or job.table(WEIGHTS, codebook.name)
     encoding = Encoding(job.settings, images.features, codebook, weights, job.table(WORDS, codebook.name))
+    if not images.has_local_features:
+        weights.once(partial(_learn, encoding, images))
+        return encoding
     words, shards = encoding.columns["words"], lacking_words(encoding.words, images)
     if shards or (len(images) and not weights.has()):
         with job.stage("encode"):
@@ -83,8 +86,10 @@ def write_words(codebook: Table, words: Table, binary: bool, shards: dict[int, I
 
 def _learn(encoding: Encoding, images: Images) -> Arrays:
     size, sample = len(encoding.codebook.summary()["words"]), take(encoding.columns, images.rows[:_WEIGHT_IMAGES])
-    weights = fit_weights(count_words(sample["words"], sample["counts"], size), encoding.settings.encode)
-    learned = {"weights": weights, "size": np.array(size)}
+    learned = {}
+    if "words" in sample:
+        weights = fit_weights(count_words(sample["words"], sample["counts"], size), encoding.settings.encode)
+        learned = {"weights": weights, "size": np.array(size)}
     if "vectors" in sample:  # What all of an archive's images share tells none of them apart.
         learned["mean"] = balanced_mean(sample["vectors"][:MEAN_IMAGES], power=2)
     if "multimodal" in sample:

@@ -9,6 +9,7 @@ from itertools import groupby
 import numpy as np
 import pandas as pd
 
+from distcat.cluster.embeddings import GivenExtraction, stage_vectors
 from distcat.cluster.extraction import PASSES, Extraction, Fact, as_marker, decode_seconds
 from distcat.cluster.job import Job
 from distcat.cluster.tasks import Task
@@ -16,6 +17,7 @@ from distcat.errors import DistcatError
 from distcat.features.backbones import backbone_of, make_backbone, prepare
 from distcat.features.fingerprint import fingerprint
 from distcat.settings import Settings
+from distcat.sources.embeddings import Embeddings
 from distcat.sources.reading import is_sequential
 from distcat.storage.chunks import SHARD_ROWS
 from distcat.storage.images import file_keys, image_ids, reserve_shards, with_features
@@ -65,7 +67,7 @@ def store_model(store: Store, settings: Settings, model: bytes | None = None) ->
 
 
 def extract(
-    job: Job, listing: pd.DataFrame, meanwhile: Callable[[], None] | None = None
+    job: Job, listing: pd.DataFrame, meanwhile: Callable[[], None] | None = None, embeddings: Embeddings | None = None
 ) -> tuple[Extracted, pd.DataFrame]:
     """With the listing's files, each with its `status`, `reason`, `hash` and `image`, and that image's facts.
 
@@ -82,7 +84,7 @@ def extract(
         job.progress.count(len(listing), "files", done=int((~is_new).sum()))
         if is_new.any():
             new = listing[is_new].assign(key=keys[is_new])
-            shards = _extract_files(job, model, features, new, facts["hash"][facts["has_image"]], meanwhile)
+            shards = _extract_files(job, model, features, new, facts["hash"][facts["has_image"]], meanwhile, embeddings)
             facts = pd.concat([facts, read_facts(features, shards)], ignore_index=True)
         files, used_rows = _with_facts(listing, keys, facts)
     if not (files["status"] == "ok").any():
@@ -111,7 +113,13 @@ def unsettled(keys: np.ndarray, facts: pd.DataFrame) -> np.ndarray:
 
 
 def _extract_files(
-    job: Job, model: Table, features: Table, files: pd.DataFrame, hashes: pd.Series, meanwhile: Callable | None
+    job: Job,
+    model: Table,
+    features: Table,
+    files: pd.DataFrame,
+    hashes: pd.Series,
+    meanwhile: Callable | None,
+    embeddings: Embeddings | None,
 ) -> range:
     """Returns the shards that they went into. `hashes` are those of the images that the table holds."""
     filled = min(max(math.ceil(len(files) / _SMALL_JOB_SHARDS), 16), SHARD_ROWS)
@@ -123,6 +131,10 @@ def _extract_files(
     if len(hashes):
         known = features.scratch("known", shards.start).once(lambda: {"hashes": np.sort(hashes.to_numpy("S32"))})
     work = Extraction(features, model, job.settings.features, decode_seconds(), known)
+    if embeddings:
+        rows = files["vector_row"][files["vector"] != ""].to_numpy()
+        staged = stage_vectors(job, embeddings, features.scratch("staged", shards.start), rows)
+        work = GivenExtraction(**vars(work), staged=staged, has_pictures=embeddings.has_pictures)
 
     def task(batch: list[int]) -> Task:
         records = {shard: files.iloc[members[shard]].to_dict("records") for shard in batch}

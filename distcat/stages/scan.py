@@ -11,6 +11,8 @@ from distcat.cluster.preflight import Probe
 from distcat.cluster.tasks import Task
 from distcat.errors import UsageError
 from distcat.features.decoding import IMAGE_SUFFIXES, looks_like_image
+from distcat.sources.embedded_listing import list_embeddings, with_embeddings
+from distcat.sources.embeddings import Embeddings
 from distcat.sources.exclusions import CLUTTER, LEFT_OUT, Exclusions, excluded_by
 from distcat.sources.reading import read_files
 from distcat.sources.scanning import list_sources
@@ -27,16 +29,20 @@ def scan(
     exclusions: Exclusions | None = None,
     *,
     new_images: bool = False,
+    embeddings: Embeddings | None = None,
 ) -> pd.DataFrame:
     """Every file in the sources. Writes nothing, and raises where a source is missing or there is no image at all.
 
     `known` is the earlier listing. With `new_images`, it raises too where files are new and none is an image.
     """
 
-    def spread(function: Callable, items: list) -> list:
-        job.progress.count(len(items), "archives")
+    def spread(function: Callable, items: list, unit: str = "archives") -> list:
+        job.progress.count(len(items), unit)
         return job.cluster.run("scan", (Task(partial(function, item)) for item in items))
 
+    rows = list_embeddings(embeddings, partial(spread, unit="parts of the embeddings")) if embeddings else None
+    if rows is not None and not sources:
+        return rows
     exclusions = exclusions or Exclusions()
     listing = list_sources(
         sources,
@@ -62,7 +68,7 @@ def scan(
         )
     for note in _notes(listing, exclusions):
         job.progress.note(note)
-    return listing
+    return listing if rows is None else with_embeddings(listing, rows, tuple(IMAGE_SUFFIXES))
 
 
 def _notes(listing: pd.DataFrame, exclusions: Exclusions) -> Iterator[str]:
@@ -98,7 +104,7 @@ def _has_an_image(listing: pd.DataFrame) -> bool:
 
 
 def probes(listing: pd.DataFrame) -> list[Probe]:
-    usable = listing[listing["problem"] == ""]
+    usable = listing[(listing["problem"] == "") & (listing["address"] != "")]
     last = max(len(usable) - _PROBE_FILES, 0)
     starts = sorted({last * number // (_PROBES - 1) for number in range(_PROBES)}) if len(usable) else []
     return [usable.iloc[start : start + _PROBE_FILES].to_dict("records") for start in starts]

@@ -31,7 +31,7 @@ class Images:
     features: Table
     ids: np.ndarray  # uint64, which also seed each image's random draws
     rows: np.ndarray
-    counts: np.ndarray  # of local features
+    counts: np.ndarray  # of local features; 1 where the backbone has only a vector
 
     @classmethod
     def of(cls, features: Table, files: "pd.DataFrame") -> "Images":
@@ -54,6 +54,10 @@ class Images:
     @cached_property
     def key(self) -> str:
         return digest(self.features.name, self.ids)
+
+    @property
+    def has_local_features(self) -> bool:
+        return "descriptors" in self.features.zarr_arrays
 
     @property
     def shards(self) -> set[int]:

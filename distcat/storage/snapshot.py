@@ -34,6 +34,7 @@ class Snapshot:
     adopted: dict[str, str] = field(default_factory=dict)  # As `Store` takes it.
     text_model: str = ""  # The one last given to `name`, `search` or `classify`, in place of the setting.
     text_tables: dict[str, str] = field(default_factory=dict)  # What those commands have computed, by its role.
+    embeddings: str = ""  # The user's Parquet file, or the name of the run's table that holds a DataFrame's rows.
     format: int = FORMAT
 
     @property
@@ -43,8 +44,8 @@ class Snapshot:
 
     @property
     def reach(self) -> set[str]:
-        """The tables of the result, of the one before it, and of the image-text model."""
-        return {*tables_of(self.result), *self.previous, *self.text_tables.values()}
+        """The tables of the result, of the one before it, of the image-text model, and of given embeddings."""
+        return {*tables_of(self.result), *self.previous, *self.text_tables.values(), self.embeddings} - {""}
 
 
 def tables_of(result: dict[str, Any] | None) -> list[str]:

@@ -63,6 +63,8 @@ class Encoding:
     @cached_property
     def columns(self) -> Columns:
         own = {name: self.features for name in ("counts", "vectors", "multimodal") if name in self.features.zarr_arrays}
+        if "descriptors" not in self.features.zarr_arrays:
+            return own
         return {
             "words": self.words.with_arrays({"words": np.zeros(self.settings.features.max_features, np.uint16)})
         } | own
@@ -73,11 +75,13 @@ class Encoding:
 
 
 def _vectors(learned: Arrays, settings: EncodeSettings, arrays: Arrays) -> np.ndarray:
-    histograms = count_words(arrays["words"], arrays["counts"], int(learned["size"]))
     whole = arrays.get("vectors", np.zeros((len(arrays["counts"]), 0), np.float16))
     if "mean" in learned:
         whole = unit_rows(whole - learned["mean"])
     if "multimodal" in arrays:
         multimodal = unit_rows(arrays["multimodal"] - learned["multimodal_mean"])
         whole = np.hstack([whole, fitted.MULTIMODAL_WEIGHT * multimodal])
+    if "words" not in arrays:
+        return whole
+    histograms = count_words(arrays["words"], arrays["counts"], int(learned["size"]))
     return image_vectors(histograms, whole, learned["weights"], settings)

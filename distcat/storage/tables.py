@@ -75,7 +75,7 @@ class Store:
     """A run's tables. `visit` tells one opening of it from another, so that no cache outlives its truth."""
 
     folder: Folder
-    adopted: Mapping[str, str] = field(default_factory=dict)  # Where a migrated table lies, by the name it would have.
+    adopted: Mapping[str, str] = field(default_factory=dict)  # Where a table lies, by the name that it would have.
     visit: str = field(default_factory=lambda: uuid.uuid4().hex)
 
     def table(self, name: str) -> "Table":

@@ -134,8 +134,10 @@ def _covers(data: _DataFiles, result: Result, rows: np.ndarray, shards: dict[int
 
 
 def _evidence(data: _DataFiles, result: Result, places: pd.Index, best: np.ndarray) -> str | None:
+    if not result.settings.match.enabled:
+        return None
     chosen = np.sort(places[best[places] >= 0][: evidence.pair_limit(result)])
-    if not (len(chosen) and result.settings.match.enabled):
+    if not len(chosen):
         return None
     images, matches = result.files.iloc[chosen], result.files.iloc[best[chosen]]
     pairs = [part[name].tolist() for part in (images, matches) for name in ("row", "hash")]
