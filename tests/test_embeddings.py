@@ -106,7 +106,7 @@ def test_exported_embeddings_sort_as_well_and_replace_only_an_export(client, fin
 
 
 def test_embeddings_go_to_a_bucket_and_come_back(client, finished, s3, tmp_path):
-    run, file = distcat.open_run(finished), f"{s3.url}/vectors.parquet"
+    run, file = distcat.open_run(finished), f"{s3.folder_url()}/vectors.parquet"
     count = run.export_embeddings(file)
     assert run.export_embeddings(file) == count
     assert len(distcat.categorize(output=tmp_path / "again", embeddings=file, client=client).table()) == count

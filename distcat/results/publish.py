@@ -74,7 +74,10 @@ def published_table(result: Result) -> pd.DataFrame:
         "name_source": dict.fromkeys(result.suggested, "suggested") | dict.fromkeys(result.names, "user"),
         "other_names": {number: "; ".join(words[1:]) for number, words in result.suggested.items()},
     }
-    texts = {column: numbers["category"].map(pd.Series(values, dtype=str)) for column, values in by_category.items()}
+    texts = {
+        column: pd.Series(values, dtype=str).reindex(usable["category"]).set_axis(usable.index)
+        for column, values in by_category.items()
+    }
     table = result.files.assign(**numbers, **texts, confidence=usable["confidence"])
     return table.fillna(dict.fromkeys(texts, ""))[COLUMNS].round({"confidence": 4, "outlier_score": 4})
 

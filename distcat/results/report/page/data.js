@@ -48,8 +48,12 @@ async function details(image) {
 
 const pathsOf = async (list) => (await Promise.all(list.map(details))).map((known) => known.path);
 
+// A run of embeddings alone has no thumbnails, and shows a grey pixel.
+const NO_PICTURE = "data:image/gif;base64,R0lGODlhAQABAIAAAMzMzAAAACwAAAAAAQABAAACAkQBADs=";
+const thumbnailUrl = (jpeg) => jpeg ? `data:image/jpeg;base64,${jpeg}` : NO_PICTURE;
+
 async function pictureOf(image) {
-  return `data:image/jpeg;base64,${covers[images.row[image]] ?? (await details(image)).jpeg}`;
+  return thumbnailUrl(covers[images.row[image]] ?? (await details(image)).jpeg);
 }
 
 async function agreementOf(image) {

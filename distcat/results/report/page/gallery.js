@@ -15,9 +15,10 @@ function whyFigure(image, label) {
   return whenSeen(html("figure.why", {}, drawing, caption), async () => {
     const [agreement, ...pair] = await Promise.all([agreementOf(image), details(image), details(match)]);
     const boxes = pair.map(({ width, height, jpeg }, side) => {
+      if (!jpeg) width = height = 1;
       const scale = 160 / Math.max(width, height), box = { width: width * scale, height: height * scale };
       Object.assign(box, { x: side ? 168 : 160 - box.width, y: 80 - box.height / 2 });
-      drawing.append(svg("image", { ...box, href: `data:image/jpeg;base64,${jpeg}`, preserveAspectRatio: "none" }));
+      drawing.append(svg("image", { ...box, href: thumbnailUrl(jpeg), preserveAspectRatio: "none" }));
       return box;
     });
     for (const line of agreement?.lines ?? []) {
@@ -36,8 +37,8 @@ function whyFigure(image, label) {
 function pathLine(image, describe) {
   return whenSeen(html("div.path"), async (line) => {
     const known = await details(image), size = known.bytes < 1e6 ? `${Math.ceil(known.bytes / 1e3)} kB` : `${(known.bytes / 1e6).toFixed(1)} MB`;
-    line.append(html("code", {}, known.path), html("p.quiet", {}, `${known.width} × ${known.height}`,
-      known.bytes >= 0 && ` · ${size}`, describe, " ", button("Copy path", () => copyText(known.path, "the path"))));
+    line.append(html("code", {}, known.path), html("p.quiet", {}, known.jpeg ? `${known.width} × ${known.height}` : "No picture",
+      known.bytes > 0 && ` · ${size}`, describe, " ", button("Copy path", () => copyText(known.path, "the path"))));
   });
 }
 
