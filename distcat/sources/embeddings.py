@@ -57,7 +57,7 @@ class Embeddings:
             vectors, reasons = _unit_vectors(table["embedding"].combine_chunks(), self.length)
             paths += [shown(locate(self.location, path)) if path else "" for path in table["path"].to_pylist()]
             problems += reasons
-            hashes += map(vector_hash, vectors)
+            hashes += [vector_hash(vector) for vector in vectors]
         texts = pd.DataFrame({"path": paths, "problem": problems, "vector": hashes}, dtype=str)
         return texts.assign(vector_row=span.start + np.arange(len(texts)))
 
