@@ -3,7 +3,7 @@ import pytest
 from skimage import data
 
 from distcat import presets
-from distcat.features.backbones import backbone_of, make_backbone, prepare
+from distcat.features.backbones import backbone_of, given_vectors, make_backbone, prepare
 from distcat.settings import MatchSettings, Settings
 from distcat.stages import extract
 from distcat.stages.match import EDGES
@@ -27,9 +27,9 @@ def test_a_new_setting_changes_no_key_until_it_is_changed():
 
 
 def test_a_backbones_key_has_every_feature_setting_that_changes_its_features():
-    read = {
-        name for preset in ("default", "best", "classic") for name in extract.recipe("", presets.resolve(preset)).reads
-    }
+    given = presets.resolve(None, given_vectors(8))
+    each = [given, *map(presets.resolve, ("default", "best", "classic"))]
+    read = {name for settings in each for name in extract.recipe("", settings).reads}
     assert read == {name for name in presets.setting_names() if name.startswith("features.")}
 
 
