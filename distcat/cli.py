@@ -178,6 +178,8 @@ def evaluate(
         return
     for name, value in measures.items():
         print(f"{name:<20}{value:.4f}" if isinstance(value, float) else f"{name:<20}{value:,}")
+    if suspects is not None:
+        print(f"Suspects: {redact(absolute(suspects))}")
 
 
 @app.command()
@@ -290,7 +292,10 @@ def classify(
         print(f"{found['outside']:>9,}  in none of the classes")
         _print_status(opened)
     if found["to_label"]:
-        print(f"Most worth labelling: {found['to_label']}\nFill in its `label` column, and give it to --examples.")
+        again = ", with the same --classes" if classes else ""
+        print(
+            f"Most worth labelling: {found['to_label']}\nFill in its `label` column, and give it to --examples{again}."
+        )
 
 
 @app.command()
@@ -385,7 +390,8 @@ def _print_status(run: "distcat.Run", status: dict[str, Any] | None = None) -> N
         print(f"{status['state']} in {stage or 'scan'}" + (f": {status['error']}" if status["error"] else ""))
         if status["log"]:
             print(f"Log: {status['log']}")
-        print(f"`{status['resume']}` resumes." if status["resume"] else "The same `distcat study` command resumes.")
+        again = f"The same `distcat {'study' if status['study'] else status['command']}` command"
+        print(f"`{status['resume']}` resumes." if status["resume"] else f"{again} resumes.")
     elif status["study"]:
         print(f"finished: the study's tables are in {where}")
     elif result := status["result"]:

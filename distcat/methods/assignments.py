@@ -24,7 +24,8 @@ class Assignments:
     blank: int = -1  # The label of images without features, once there are any.
     numbers: dict[int, int] = field(default_factory=dict)  # For each label that is not its own number.
     next_number: int = 0  # No category of this cut has had it, or a higher one.
-    suggestions: dict[int, list[str]] = field(default_factory=dict)  # Names for each number, the best first.
+    suggestions: dict[int, list[str]] = field(default_factory=dict)  # Names for each number, the best first,
+    suggested_for: dict[int, int] = field(default_factory=dict)  # and how many images the category had then.
 
     @classmethod
     def plain(cls, ids: np.ndarray, labels: np.ndarray) -> "Assignments":

@@ -9,19 +9,20 @@ from scipy.special import expit, logit, softmax
 
 from distcat.methods.coverage import POOL, medoids
 from distcat.methods.evidence import SHARPNESS, Classes, Evidence
-from distcat.methods.graph import Matches, similarity_matrix
+from distcat.methods.graph import Matches, ranked
 from distcat.methods.groups import unit_rows
 from distcat.settings import CutSettings
 
 # Whether an image is in its likeliest class at all.
-NAMED_FIT = 3.0, 1.2  # Log-odds for each tolerance of shortfall, and the shortfall at which they are even.
+NAMED_FIT = 3.0, 1.3  # Log-odds for each tolerance of shortfall, and the shortfall at which they are even.
 WORD_TOLERANCE = 1.5, 0.5  # Logits beside the vocabulary's best word, and how many more for each that the class trails.
 RANGE_TOLERANCE = 0.45  # The share of the way from a class's best images to the archive's mean.
 PRESENT = -1.0, 0.75  # The lead that a class's name needs on its best images: with the least lift, and without.
 LEAST_LIFT = 3.0
-SHOWN_FIT = 6.0, 0.55  # As NAMED_FIT, for the likeness to examples as a share of the best members'.
+SHOWN_FIT = 6.0, 0.53  # As NAMED_FIT, for the likeness to examples as a share of the best members'.
 MEMBER = 0.6  # The log-odds from which it is.
 
+REACH = 0.3  # An edge weighs less by a factor of e for each such fall in cosine from an image's nearest.
 _BLOCK = 2048
 _ROUNDS = 2  # of moving the classes' prototypes
 
@@ -36,7 +37,7 @@ class Verdicts:
 
 def classify(evidence: Evidence, classes: Classes, matches: Matches, given: np.ndarray) -> Verdicts:
     """`given` has the class of each image that is an example, and -1 for the others."""
-    walk = _walk(matches, evidence.sketches if len(classes.texts) else None)
+    walk = _walk(matches, evidence.sketches, rank_again=len(classes.texts) > 0)
     is_example = given >= 0
     candidates = evidence.candidates.copy()
     is_overlooked = is_example & ~(candidates == given[:, None]).any(axis=1)
@@ -61,12 +62,12 @@ def classify(evidence: Evidence, classes: Classes, matches: Matches, given: np.n
     odds = _odds_by_name(labels, *by_name) * has_text + _odds_by_examples(labels, likeness) * has_examples
     odds = _with_prior(odds / (has_text.astype(int) + has_examples))
     chances /= chances.sum(axis=1, keepdims=True)
-    ranked = np.sort(np.column_stack([chances * expit(odds)[:, None], expit(-odds)]), axis=1)
+    best_two = np.sort(np.column_stack([chances * expit(odds)[:, None], expit(-odds)]), axis=1)
     return Verdicts(
         labels,
         is_example | (odds > MEMBER),
         np.where(is_example, 1, chances[rows, best] * expit(odds)).astype(np.float32),
-        np.where(is_example, 0, 1 - (ranked[:, -1] - ranked[:, -2])),
+        np.where(is_example, 0, 1 - (best_two[:, -1] - best_two[:, -2])),
     )
 
 
@@ -78,13 +79,16 @@ def worth_a_look(sketches: np.ndarray, doubt: np.ndarray, count: int, seed: int)
     return pool[medoids(sketches[pool].astype(np.float32), count, seed, doubt[pool])]
 
 
-def _walk(matches: Matches, sketches: np.ndarray | None) -> csr_array:
-    """One step of a random walk on the graph. Given `sketches`, the shortlists are first ranked again by those."""
-    if sketches is not None:
-        cosines = _cosines(sketches, sketches, matches.neighbours)
+def _walk(matches: Matches, sketches: np.ndarray, *, rank_again: bool) -> csr_array:
+    """One step of a random walk on the graph, which stays within a small class that lies apart from the rest."""
+    cosines = np.where(matches.neighbours >= 0, _cosines(sketches, sketches, matches.neighbours), -1)
+    if rank_again:
         matches = Matches(matches.neighbours, np.sqrt((1 - cosines).clip(min=0)), None)
-    graph = similarity_matrix(matches, CutSettings())
-    graph.data **= 2  # A short reach, so that a small class is not lost in a large one beside it.
+    nearness = np.exp((cosines - cosines.max(axis=1, keepdims=True)) / REACH)
+    weights = ranked(matches, CutSettings()) ** 2 * nearness
+    starts = np.arange(len(weights) + 1) * weights.shape[1]
+    graph = csr_array((weights.ravel(), matches.neighbours.ravel().clip(min=0), starts), shape=(len(weights),) * 2)
+    graph = graph + graph.T
     graph.data /= np.repeat(graph.sum(axis=1), np.diff(graph.indptr))
     return graph
 
@@ -158,7 +162,7 @@ def _smoothed(walk: csr_array, values: np.ndarray, is_known: np.ndarray) -> np.n
 
 
 def _best_of_class(values: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """For each image, the mean of its class's highest values: the top hundredth, and ten at least."""
+    """For each image, the mean of its class's highest values: the top hundredth, and three at least."""
     by_class = pd.Series(values).groupby(labels)
-    is_top = by_class.rank(ascending=False, method="first") <= (by_class.transform("size") // 100).clip(lower=10)
+    is_top = by_class.rank(ascending=False, method="first") <= (by_class.transform("size") // 100).clip(lower=3)
     return pd.Series(values).where(is_top).groupby(labels).transform("mean").to_numpy()

@@ -13,6 +13,8 @@ import numpy as np
 
 from distcat.methods.assignments import Assignments, mapped, most_common
 
+CLASSIFY = "classify"  # The `page` of that command's entries, so that each replaces the last.
+
 Labels = TypeVar("Labels", int, np.ndarray)
 
 
@@ -48,6 +50,8 @@ class Entry:
     def __str__(self) -> str:
         names = [repr(statement.name) for statement in self.statements if statement.name]
         about = f", about {', '.join(names[:5])}{' and others' * (len(names) > 5)}" if names else ""
+        if self.page == CLASSIFY:
+            return f"the sorting into {len(names):,} class{'es' * (len(names) != 1)}{about}"
         moved = sum(len(statement.moved) for statement in self.statements)
         return f"changes to {len(self.statements):,} of the categories{about}, which moved {_images(moved)}"
 
@@ -183,10 +187,15 @@ class Categories:
 
     @cached_property
     def suggested(self) -> dict[int, list[str]]:
-        """For each category that has a suggestion and no person's name, a distinct name and then its alternatives."""
+        """For each category that has a suggestion and no person's name, a distinct name and then its alternatives.
+
+        A suggestion lapses while its category has under half of the images that it was made for.
+        """
         taken, suggested = {name.casefold() for name in self.names.values()}, {}
-        for number in np.unique(self.numbers).tolist():
-            if number not in self.names and (words := self.assignments.suggestions.get(number)):
+        numbers, sizes = np.unique(self.numbers, return_counts=True)
+        for number, size in zip(numbers.tolist(), sizes.tolist(), strict=True):
+            words = self.assignments.suggestions.get(number)
+            if words and number not in self.names and 2 * size >= self.assignments.suggested_for[number]:
                 variants = chain(words[:1], (f"{words[0]} {n}" for n in count(2)))
                 name = next(name for name in variants if name.casefold() not in taken)
                 taken.add(name.casefold())

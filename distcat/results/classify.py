@@ -16,7 +16,7 @@ from distcat.methods import classes as method
 from distcat.methods.assignments import find
 from distcat.methods.classes import Verdicts, worth_a_look
 from distcat.methods.coverage import POOL, medoids
-from distcat.methods.decisions import Categories, Entry, Statement, in_force, settle
+from distcat.methods.decisions import CLASSIFY, Categories, Entry, Statement, in_force, settle
 from distcat.methods.evidence import SAMPLE, Classes, Evidence, Weigher
 from distcat.methods.groups import unit_rows
 from distcat.results.examples import Example, Given, read_examples
@@ -33,7 +33,6 @@ from distcat.vocabulary import general, of_words
 
 MOST_CLASSES = 2000
 MOST_TO_LABEL = 5000
-PAGE = "classify"  # Each use replaces the last.
 _TO_LABEL = "to-label"
 _NO_IDS = np.zeros(0, np.uint64)
 
@@ -119,7 +118,7 @@ def _once_each(examples: list[Example]) -> list[Example]:
 
 def _by_hand(result: Result, journal: list[Entry]) -> Categories:
     """The categories as a person's own edits leave them."""
-    return settle(result.assignments, [entry for entry in journal if entry.page != PAGE])
+    return settle(result.assignments, [entry for entry in journal if entry.page != CLASSIFY])
 
 
 def _moves(result: Result, note: Callable[[str], None]) -> list[Example]:
@@ -211,7 +210,7 @@ def _entry(result: Result, journal: list[Entry], task: Task, names: list[str], v
 
     statements = []
     # A later edit may have stated the last classes' members again, and would keep those that now fit none.
-    last = [entry for entry in in_force(journal, assignments.cut) if entry.page == PAGE]
+    last = [entry for entry in in_force(journal, assignments.cut) if entry.page == CLASSIFY]
     earlier = [own.members for entry in last for own in entry.statements if own.name]
     if len(released := np.intersect1d(np.concatenate([_NO_IDS, *earlier]), ids[is_free & ~is_taken])):
         statements.append(Statement("released", released, _NO_IDS))
@@ -220,7 +219,7 @@ def _entry(result: Result, journal: list[Entry], task: Task, names: list[str], v
         if len(places) or len(moved):
             confidence = verdicts.confidence[places]
             statements.append(Statement("named", ids[places], moved, name, numbers.get(name, -1), [], confidence))
-    return Entry(len(journal), statements, len(journal), assignments.cut, page=PAGE)
+    return Entry(len(journal), statements, len(journal), assignments.cut, page=CLASSIFY)
 
 
 def _write_to_label(result: Result, task: Task, chosen: np.ndarray, likely: np.ndarray | str) -> str | None:

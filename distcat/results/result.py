@@ -73,7 +73,7 @@ class Result:
     def assignments(self) -> Assignments:
         arrays = self.table("result").load("assignments", 0)
         fields = json.loads(arrays.pop("fields").tobytes())
-        fields |= {name: _by_number(fields.get(name, {})) for name in ("numbers", "suggestions")}
+        fields |= {name: _by_number(fields.get(name, {})) for name in ("numbers", "suggestions", "suggested_for")}
         return Assignments(**(fields | arrays))
 
     @cached_property

@@ -67,7 +67,7 @@ def read_labels(url: str, *, is_source: bool = False) -> dict[str, str]:
                 by_path = ", or name each as the table's `path` does" if path != escape(location) else ""
                 raise _refusal(url, cause, f"Keep one of the two{by_path}")
     if not labels:
-        raise _refusal(url, "it holds no labels", "Give it a `path` and a `label` column")
+        raise _refusal(url, "it holds no labels", "Give it a `path` column, and fill in a `label` column")
     return {path: label for path, (label, _) in labels.items()}
 
 

@@ -39,6 +39,8 @@ def read_names(given: Names, what: str, most: int) -> list[str]:
     if isinstance(given, os.PathLike) or (isinstance(given, str) and _is_file(given)):
         given = _from_file(absolute(given), what)
     elif isinstance(given, str):
+        if "/" in given and os.path.isdir(given):  # noqa: PTH112
+            raise UsageError(f"{given} is a folder, not a list of {what}. Give a folder of images to --examples.")
         given = re.split(r"[,;\n]", given)
     names: dict[str, str] = {}
     for name in filter(None, (tidy(str(name)) for name in given)):
@@ -64,6 +66,8 @@ def _is_file(text: str) -> bool:
 def _from_file(url: str, what: str) -> list[str]:
     """One on each line, or all on one line, or in a table's column with a header such as `class`."""
     text = as_text(url, read_bytes(url, _MAX_BYTES))
+    if text.lstrip().startswith(("[", "{", "<")):
+        raise UsageError(f"{shown(url)} is not a plain list of {what}. Save it as text, with one on each line.")
     separator = next((separator for separator in "\t;" if separator in text), ",")
     try:
         lines = list(csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True))

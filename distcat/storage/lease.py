@@ -23,6 +23,7 @@ from distcat.storage.log import JobLog, log_name
 from distcat.storage.snapshot import mark
 from distcat.storage.status import (
     EXPIRE_SECONDS,
+    WITH_OWN_ARGUMENTS,
     Report,
     cause_of_death,
     machine,
@@ -193,6 +194,8 @@ class Lease:
         )
 
     def _cancelled(self) -> Cancelled:
+        if self._command in WITH_OWN_ARGUMENTS:
+            return Cancelled("Cancelled. The same command resumes.")
         return Cancelled(f"Cancelled. `{resume_command(self._folder, self._command, self._options)}` resumes.")
 
     def _keep_renewing(self) -> None:

@@ -20,7 +20,7 @@ EXPIRE_SECONDS = 30.0
 _NAME = "store/status.json"
 _RESUMED_BY = {"add": "add"}  # `run -o` finishes the work of any other command.
 REVISING = ("edit", "publish", "name", "search", "classify")  # If one of these stops, the result stands as it was.
-_WITH_OWN_ARGUMENTS = ("name", "search", "classify")
+WITH_OWN_ARGUMENTS = ("name", "search", "classify")  # The run does not keep them, so only the same command resumes.
 
 Report = dict[str, Any]
 
@@ -45,7 +45,7 @@ def read_status(folder: Folder) -> dict[str, Any]:
     state = state_of(report) if report else "finished" if result else "dead"
     report = report or {}
     times = {name: utc(report[name]) if name in report else None for name in ("started", "updated")}
-    can_resume = state not in ("running", "finished") and not study
+    can_resume = state not in ("running", "finished") and not study and report.get("command") not in WITH_OWN_ARGUMENTS
     return {
         "state": state,
         "error": cause_of_death(report) if state == "dead" else report.get("error"),
@@ -64,8 +64,6 @@ def read_status(folder: Folder) -> dict[str, Any]:
 
 
 def resume_command(folder: Folder, command: str, options: Sequence[str]) -> str:
-    if command in _WITH_OWN_ARGUMENTS:
-        return f"distcat {command} {shlex.quote(str(folder))} ..."
     return f"distcat {_RESUMED_BY.get(command, 'run -o')} {shlex.join([str(folder), *options])}"
 
 

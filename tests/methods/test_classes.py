@@ -54,6 +54,18 @@ def test_the_graph_mends_what_single_images_get_wrong():
     assert (judged(WORDS[:GROUPS], multimodal=noisy) == TRUTH).mean() > 0.9
 
 
+@pytest.mark.parametrize(
+    ("sizes", "listed"), [([7] * 6, 4), ([3] + [30] * 8, 1), ([3] + [8] * 8, 4)], ids=["small", "rare", "both"]
+)
+def test_small_classes_neither_vanish_nor_take_the_others(sizes, listed):
+    kept = np.concatenate([np.flatnonzero(np.equal(TRUTH, group))[:size] for group, size in enumerate(sizes)])
+    vectors, multimodal, numbers = VECTORS[kept], MULTIMODAL[kept], np.arange(len(kept))
+    classes = Classes(listed, WORDS[:listed], WORDS, VECTORS[:0], NUMBERS[:0])
+    matches = Matches(*nearest(vectors, numbers, [(numbers, vectors)], 50), None)
+    found = classify(Weigher(classes, vectors, multimodal)(vectors, multimodal), classes, matches, numbers * 0 - 1)
+    assert np.array_equal(np.where(found.is_member, found.labels, -1), np.where(TRUTH[kept] < listed, TRUTH[kept], -1))
+
+
 def test_a_class_that_is_not_there_takes_nothing():
     assert not (judged(WORDS[[0, 1, 50]]) == 2).any()
 

@@ -67,6 +67,12 @@ def test_a_move_to_a_suggested_name_goes_to_that_category(run, tiny):
     assert run.edit({"moves": {moved: "dog"}}).table().set_index("path").loc[moved, "category"] == 0
 
 
+def test_a_suggestion_lapses_while_most_of_its_images_are_elsewhere(run, tiny):
+    paths = run.name(["dog"], **tiny).table().query("category == 2")["path"]
+    assert by_number(run.edit({"moves": dict.fromkeys(paths[1:], 0)})).loc[2, "name"] == "category_002"
+    assert by_number(run.name(["dog"], **tiny)).loc[2, "name"] == "dog 3"
+
+
 def test_names_outlast_add_but_not_another_cut(run, tiny, client, sort, tmp_path, embedded):
     named = by_number(run.name(WORDS, **tiny))
     run.add(write_archive(tmp_path / "more", ["coins"], count=1, seed=3), client=client)
@@ -116,7 +122,7 @@ def test_damaged_vectors_are_computed_again(run, tiny, finished, table):
     assert distcat.open_run(finished).name(WORDS, **tiny).search("fox", **tiny) == found
 
 
-def test_originals_may_be_touched_but_not_gone(sort, photos, tiny, tmp_path):
+def test_originals_may_be_touched_but_not_gone(sort, photos, tiny, tmp_path, embedded):
     run = sort(photos, tmp_path / "run")
     shutil.move(photos, tmp_path / "away")
     with pytest.raises(DistcatError, match=r"needs originals.*Put them back"):
@@ -125,8 +131,12 @@ def test_originals_may_be_touched_but_not_gone(sort, photos, tiny, tmp_path):
     shutil.move(tmp_path / "away", photos)
     for file in photos.rglob("*.jpg"):
         os.utime(file, (0, 0))
-    (photos / "coins/0-0.jpg").unlink()
+    shutil.move(photos / "coins/0-0.jpg", tmp_path)
     assert len(run.search("fox", 100, **tiny)) == 3 * VIEWS
+    assert len(embedded) == 3 * VIEWS - 1
+    shutil.move(tmp_path / "0-0.jpg", photos / "coins")
+    distcat.open_run(run.location).search("fox", **tiny)
+    assert len(embedded) == 3 * VIEWS
 
 
 def test_members_of_a_compressed_tar_are_read(sort, archive, tiny, tmp_path, embedded):

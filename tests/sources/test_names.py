@@ -36,6 +36,7 @@ def test_names_may_be_typed(typed):
         (" , ", "No classes"),
         ("absent.txt", "absent.txt.*No such file"),
         ("a,b,c,d", "4 classes, and the limit is 3"),
+        ("./", "is a folder"),
         ("x" * 300, "at most 200 characters"),
     ],
 )

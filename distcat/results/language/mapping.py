@@ -13,6 +13,7 @@ from distcat.methods.regression import KernelRidge, fit_kernel_ridge
 from distcat.results.language.embedding import embed, embedded, has_own_vectors
 from distcat.results.result import Result
 from distcat.settings import Settings
+from distcat.sources.reading import can_read, to_address
 from distcat.storage.chunks import SHARD_ROWS
 from distcat.storage.images import Images
 from distcat.storage.keys import Recipe
@@ -25,6 +26,7 @@ MAP = Recipe("map", 1, ("seed", "features.text_model"))
 SHARE, FEWEST, MOST = 1 / 8, 1024, 3072  # of the images, in the sample
 _MOST_FITTED = 6144  # The sample grows with each `add`, and fitting takes its square in memory.
 _SHARDS_PER_TASK = 32
+_WATCHED = 4  # of the originals that were away, which each search looks for
 
 
 def multimodal_space(result: Result, settings: Settings) -> Space | None:
@@ -32,7 +34,7 @@ def multimodal_space(result: Result, settings: Settings) -> Space | None:
     if has_own_vectors(result, settings):
         return _space(result.features)
     fitted = _map_table(result, settings)
-    if not fitted.has():
+    if not fitted.has() or _is_back(result, fitted):
         return None
     mapped = _mapped_table(fitted)
     return _space(mapped) if result.edges.images.shards <= mapped.finished() else None
@@ -43,6 +45,9 @@ def map_images(job: Job, result: Result) -> Space:
         return space
     folder, images = job.store.folder, result.edges.images
     fitted = _map_table(result, job.settings)
+    if fitted.has() and _is_back(result, fitted):
+        _mapped_table(fitted).clear()
+        fitted.clear()
     if not fitted.has():
         _fit(job, result, fitted)
     mapped = _mapped_table(fitted)
@@ -72,12 +77,23 @@ def _fit(job: Job, result: Result, table: Table) -> None:
     images, space = result.edges.images, result.encoding.space
     with job.stage("sample"):
         sample = _sample(job, result)
-    embed(job, result, sample)
+    unused = np.setdiff1d(sample, embed(job, result, sample)[0])[:_WATCHED]
+    away = np.array([place for place in unused if not _is_readable(result, place)], int)
     places, vectors = (known[:_MOST_FITTED] for known in embedded(job, result))
     table.save("ridge", 0, vars(fit_kernel_ridge(space.of(images[places]), vectors)))
     table.save("sample", 0, {"ids": images.ids[places], "vectors": vectors.astype(np.float16)})
     table.save("images", 0, {"ids": images.ids})
-    table.finish(0, {"row": np.zeros(vectors.shape[1], np.float16)})
+    table.finish(0, {"row": np.zeros(vectors.shape[1], np.float16), "away": away})
+
+
+def _is_back(result: Result, fitted: Table) -> bool:
+    """Whether an original of the sample, which could not be read when the map was fitted, can be now."""
+    return any(_is_readable(result, place) for place in fitted.summary()["away"])
+
+
+def _is_readable(result: Result, place: int) -> bool:
+    file = result.files.iloc[result.kept_files[place]].to_dict()
+    return not can_read(file | {"address": to_address(file["path"])})
 
 
 def _sample(job: Job, result: Result) -> np.ndarray:

@@ -41,12 +41,12 @@ def vocabulary_for(settings: Settings, given: Names | None, clear: bool) -> Voca
 
 def name(job: Job, result: Result, vocabulary: Vocabulary | None) -> None:
     """`distcat name`. Without a vocabulary, the suggestions are taken away."""
-    journal, suggestions = read_journal(job.store.folder, result.pointer["decisions"]), {}
+    journal = read_journal(job.store.folder, result.pointer["decisions"])
+    assignments = replace(result.assignments, suggestions={}, suggested_for={})
     if vocabulary:
-        images = result.edges.images
-        suggestions = _suggestions(result.assignments, journal, images, partial(embed, job, result), vocabulary)
+        assignments = _named(assignments, journal, result.edges.images, partial(embed, job, result), vocabulary)
     with job.stage("publish"):
-        republish(job.store, result, replace(result.assignments, suggestions=suggestions), journal, job.progress.note)
+        republish(job.store, result, assignments, journal, job.progress.note)
 
 
 def with_names(job: Job, model: Table, images: Images, assignments: Assignments, journal: list[Entry]) -> Assignments:
@@ -55,19 +55,22 @@ def with_names(job: Job, model: Table, images: Images, assignments: Assignments,
         return assignments
     with job.stage("name"):
         vocabulary = general_of(vocabulary_in(stored_weights(model)))
-        found = _suggestions(assignments, journal, images, partial(own_vectors, images), vocabulary)
-    return replace(assignments, suggestions=found | assignments.suggestions)
+        return _named(assignments, journal, images, partial(own_vectors, images), vocabulary)
 
 
-def _suggestions(
+def _named(
     assignments: Assignments, journal: list[Entry], images: Images, vectors_of: Embed, vocabulary: Vocabulary
-) -> dict[int, list[str]]:
-    """An empty list for a category that no word fits."""
+) -> Assignments:
+    """Earlier suggestions stand. A category that no word fits gets an empty list."""
     categories, nodes = settle(assignments, journal), find(assignments.ids, images.ids)
     numbers = categories.numbers[nodes]
     places, vectors = vectors_of(_representatives(numbers, categories.decided.confidence[nodes]))
     named, groups = np.unique(numbers[places], return_inverse=True)
-    return dict(zip(named.tolist(), suggest(vectors, groups, vocabulary), strict=True))
+    words = dict(zip(named.tolist(), suggest(vectors, groups, vocabulary), strict=True))
+    sizes = dict(zip(named.tolist(), np.bincount(categories.numbers)[named].tolist(), strict=True))
+    return replace(
+        assignments, suggestions=words | assignments.suggestions, suggested_for=sizes | assignments.suggested_for
+    )
 
 
 def _representatives(numbers: np.ndarray, confidence: np.ndarray) -> np.ndarray:
