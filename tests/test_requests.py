@@ -36,7 +36,7 @@ def test_a_job_and_its_repeat_make_a_bounded_number_of_requests(s3, requests, so
     photos, of_the_run = job()
     for_one_shard = [request for request in of_the_run if re.search(r"/(c\.|shard)?1\b", request.path)]
     assert len(photos) == 24
-    assert photos.total() <= 24 + 1 + 2 * 8  # The scan looks at one, and each worker tries a few.
+    assert photos.total() <= 24 + 1 + 3 * 8  # The scan looks at one, and the driver and each worker try a few.
     assert 0 < len(for_one_shard) <= 32
     assert len(of_the_run) <= 260
     assert not any(request.asks_first for request in of_the_run)

@@ -19,7 +19,7 @@ WORD_TOLERANCE = 1.5, 0.5  # Logits beside the vocabulary's best word, and how m
 RANGE_TOLERANCE = 0.45  # The share of the way from a class's best images to the archive's mean.
 PRESENT = -1.0, 0.75  # The lead that a class's name needs on its best images: with the least lift, and without.
 LEAST_LIFT = 3.0
-SHOWN_FIT = 6.0, 0.53  # As NAMED_FIT, for the likeness to examples as a share of the best members'.
+SHOWN_FIT = 6.0, 0.55  # As NAMED_FIT, for the likeness to examples as a share of the best members'.
 MEMBER = 0.6  # The log-odds from which it is.
 
 REACH = 0.3  # An edge weighs less by a factor of e for each such fall in cosine from an image's nearest.
@@ -58,7 +58,7 @@ def classify(evidence: Evidence, classes: Classes, matches: Matches, given: np.n
     labels = np.where(is_example, given, candidates[rows, best])
     has_text, has_examples = labels < len(classes.texts), np.isin(labels, classes.labels)
     by_name = (_smoothed(walk, own[rows, best], has_text) for own in (evidence.lift, evidence.trail, evidence.lead))
-    likeness = _smoothed(walk, evidence.likeness[rows, best], has_examples)
+    likeness = _smoothed(walk, evidence.likeness[rows, best], has_examples & ~is_example)  # An example is like itself.
     odds = _odds_by_name(labels, *by_name) * has_text + _odds_by_examples(labels, likeness) * has_examples
     odds = _with_prior(odds / (has_text.astype(int) + has_examples))
     chances /= chances.sum(axis=1, keepdims=True)

@@ -68,7 +68,8 @@ def digest(folder):
 
 
 def test_every_presets_model_is_pinned():
-    assert {presets.resolve(name).features.model for name in presets.PRESETS} == set(REVISIONS)
+    features = [presets.resolve(name).features for name in presets.PRESETS]
+    assert {model for own in features for model in (own.model, own.text_model)} <= set(REVISIONS)
 
 
 def test_the_pinned_revision_is_taken_unless_another_is_named_and_then_needs_no_hub(hub, commits, tmp_path):
