@@ -311,7 +311,7 @@ class Run:
         progress: bool = True,
     ) -> list[dict[str, Any]]:
         """The `n` images that a text describes best, as `similar` gives them. The first search runs a job."""
-        from distcat.results.language.mapping import map_images, multimodal_space
+        from distcat.results.language.mapping import map_images, mapped_vectors
         from distcat.results.language.search import Searcher, check_query
         from distcat.results.revising import healing_text_tables
 
@@ -321,9 +321,11 @@ class Run:
             settings = _text_settings(result, text_model, "search")
 
             def searcher() -> Searcher:
-                space = multimodal_space(result, settings)
-                space = space or _revise(result, settings, "search", (client, scheduler, workers), progress, map_images)
-                return Searcher(result, space, settings.features.text_model)
+                mapped = mapped_vectors(result, settings)
+                mapped = mapped or _revise(
+                    result, settings, "search", (client, scheduler, workers), progress, map_images
+                )
+                return Searcher(result, mapped, settings.features.text_model)
 
             if self._searcher is None or self._searcher.model != settings.features.text_model:
                 self._searcher = healing_text_tables(searcher)

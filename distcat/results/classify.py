@@ -2,9 +2,8 @@
 
 import logging
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -21,7 +20,7 @@ from distcat.methods.evidence import SAMPLE, Classes, Evidence, Weigher
 from distcat.methods.groups import unit_rows
 from distcat.results.examples import Example, Given, read_examples
 from distcat.results.language.embedding import embed, has_own_vectors
-from distcat.results.language.mapping import map_images, sample_of, sample_size
+from distcat.results.language.mapping import Mapped, map_images, sample_of, sample_size
 from distcat.results.publish import as_csv
 from distcat.results.result import Result
 from distcat.results.revising import republish
@@ -140,7 +139,7 @@ def _judge(job: Job, result: Result, task: Task) -> tuple[list[str], Verdicts, E
     multimodal = map_images(job, result) if task.listed else None
     with job.stage("classify"), without_cache():
         sample = images[:SAMPLE]
-        weigh = Weigher(classes, space.of(sample) - origin, multimodal.of(sample) if multimodal else None)
+        weigh = Weigher(classes, space.of(sample) - origin, multimodal.first(SAMPLE) if multimodal else None)
         evidence = _gathered(job, result, weigh, space.centred(images), multimodal)
         verdicts = method.classify(evidence, classes, result.edges.matches, given)
     if not multimodal or has_own_vectors(result, job.settings):
@@ -184,12 +183,16 @@ def _classes(job: Job, result: Result, task: Task, origin: np.ndarray) -> tuple[
     return names, Classes(len(names), texts, vocabulary, vectors - origin, labels), given
 
 
-def _gathered(job: Job, result: Result, weigh: Weigher, space: Space, multimodal: Space | None) -> Evidence:
+def _gathered(job: Job, result: Result, weigh: Weigher, space: Space, multimodal: Mapped | None) -> Evidence:
     images, evidence = result.edges.images, None
     job.progress.count(len(images), "images")
-    beside = (vectors for _, vectors in multimodal.read(images)) if multimodal else repeat(None)
-    for (places, vectors), other in zip(space.read(images), beside, strict=False):
-        part = weigh(vectors, other)
+    blocks: Iterable[tuple[np.ndarray, np.ndarray, np.ndarray | None]]
+    if multimodal:
+        blocks = ((places, space.of(images[places]), beside) for places, beside in multimodal.read())
+    else:
+        blocks = ((places, vectors, None) for places, vectors in space.read(images))
+    for places, vectors, beside in blocks:
+        part = weigh(vectors, beside)
         evidence = evidence or part.with_rows(len(images))
         evidence.put(places, part)
         job.progress.advance(len(places))

@@ -99,7 +99,7 @@ def test_search_ranks_as_the_model_does_and_prepares_once(run, tiny, tiny_siglip
     image = ImageTower(prepare_tower(str(tiny_siglip), "image"))
     query = TextTower(prepare_tower(str(tiny_siglip), "text"))(as_prompt("lazy dog"))
     scores = [image(decode(Path(row["path"]).read_bytes(), 64).pixels) @ query for row in found]
-    assert [row["score"] for row in found] == pytest.approx(sorted(scores, reverse=True), abs=1e-3)
+    assert [row["score"] for row in found] == pytest.approx(sorted(scores, reverse=True), abs=3e-3)
 
 
 def test_a_large_archive_is_sampled_and_added_images_get_their_share(
@@ -115,7 +115,7 @@ def test_a_large_archive_is_sampled_and_added_images_get_their_share(
     assert len(embedded) <= 13
 
 
-@pytest.mark.parametrize("table", ["mapped-*/multimodal/c.0.0", "map-*/done/0", "embedded-*/done/*"])
+@pytest.mark.parametrize("table", ["mapped-*/done/0", "map-*/done/0", "embedded-*/done/*"])
 def test_damaged_vectors_are_computed_again(run, tiny, finished, table):
     found = run.search("fox", **tiny)
     next(finished.glob(f"store/outputs/{table}")).write_bytes(b"damaged")
@@ -153,7 +153,7 @@ def test_best_names_its_categories_and_never_embeds_again(archive, tiny_model, t
     )
     assert set(run.table()["name_source"]) == {"suggested"}
     embedded.clear()
-    assert len(run.name(WORDS).search("fox", 100)) == 3 * VIEWS
+    assert len(run.name(WORDS).search("fox", 100, client=client)) == 3 * VIEWS
     assert not embedded
     picture = archive / "coins/0-0.jpg"
     assert run.similar(picture, 1)[0]["path"] == str(picture)

@@ -1,67 +1,91 @@
 """A vector in the image-text model's space for every image: the model's own for a sample, and mapped for the rest."""
 
 import math
+from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
-from distcat.cluster.job import Job
+from distcat.cluster.job import Job, chunk_task
 from distcat.cluster.tasks import Task
 from distcat.methods.assignments import find
 from distcat.methods.coverage import POOL, medoids
 from distcat.methods.regression import KernelRidge, fit_kernel_ridge
-from distcat.results.language.embedding import embed, embedded, has_own_vectors
+from distcat.results.language.embedding import embed, embedded, has_own_vectors, own_vectors
 from distcat.results.result import Result
 from distcat.settings import Settings
 from distcat.sources.reading import can_read, to_address
-from distcat.storage.chunks import SHARD_ROWS
 from distcat.storage.images import Images
 from distcat.storage.keys import Recipe
-from distcat.storage.rows import by_shard
+from distcat.storage.overlap import overlapped
 from distcat.storage.snapshot import keep_text_table, require_snapshot
-from distcat.storage.space import Space
+from distcat.storage.space import BLOCK, Space
 from distcat.storage.tables import Arrays, Table
 
 MAP = Recipe("map", 1, ("seed", "features.text_model"))
 SHARE, FEWEST, MOST = 1 / 8, 1024, 3072  # of the images, in the sample
 _MOST_FITTED = 6144  # The sample grows with each `add`, and fitting takes its square in memory.
-_SHARDS_PER_TASK = 32
 _WATCHED = 4  # of the originals that were away, which each search looks for
 
 
-def multimodal_space(result: Result, settings: Settings) -> Space | None:
+@dataclass(frozen=True)
+class Mapped:
+    """A chunk has the `places` of its images, and their vectors less the `origin` as int8 `steps` of a `scale`."""
+
+    table: Table
+    chunks: int
+    origin: np.ndarray
+
+    def stored(self) -> Iterator[Arrays]:
+        for start in range(0, self.chunks, 16):
+            yield from overlapped(self.table.summary, range(start, min(start + 16, self.chunks)))
+
+    def read(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Places among the images, in the order of their rows, with their vectors."""
+        return ((chunk["places"], chunk["steps"] * chunk["scale"][:, None] + self.origin) for chunk in self.stored())
+
+    def first(self, count: int) -> np.ndarray:
+        """The vectors of the first images."""
+        parts = [(places[places < count], vectors[places < count]) for places, vectors in self.read()]
+        places, vectors = map(np.concatenate, zip(*parts, strict=True))
+        return vectors[np.argsort(places)]
+
+
+def mapped_vectors(result: Result, settings: Settings) -> Mapped | None:
     """None until `map_images` has been called for the result's images."""
-    if has_own_vectors(result, settings):
-        return _space(result.features)
     fitted = _map_table(result, settings)
     if not fitted.has() or _is_back(result, fitted):
         return None
-    mapped = _mapped_table(fitted)
-    return _space(mapped) if result.edges.images.shards <= mapped.finished() else None
+    mapped = _mapped(result, fitted)
+    return mapped if len(mapped.table.finished()) == mapped.chunks else None
 
 
-def map_images(job: Job, result: Result) -> Space:
-    if space := multimodal_space(result, job.settings):
-        return space
+def map_images(job: Job, result: Result) -> Mapped:
+    if mapped := mapped_vectors(result, job.settings):
+        return mapped
     folder, images = job.store.folder, result.edges.images
-    fitted = _map_table(result, job.settings)
+    fitted, is_own = _map_table(result, job.settings), has_own_vectors(result, job.settings)
     if fitted.has() and _is_back(result, fitted):
-        _mapped_table(fitted).clear()
+        _mapped(result, fitted).table.clear()
         fitted.clear()
-    if not fitted.has():
+    if is_own:
+        fitted.once(lambda: {"origin": result.encoding.weights.summary()["multimodal_mean"], "away": np.zeros(0, int)})
+    elif not fitted.has():
         _fit(job, result, fitted)
-    mapped = _mapped_table(fitted)
+    mapped = _mapped(result, fitted)
     keep_text_table(folder, "map", fitted.name)
-    keep_text_table(folder, "mapped", mapped.name)
+    keep_text_table(folder, "mapped", mapped.table.name)
     with job.stage("map"):
-        mapped.write_metadata(max(images.shards) + 1)
-        shards = {shard: images[places] for shard, places in by_shard(images.rows)}
-        todo = job.unfinished(mapped, {shard: len(own) for shard, own in shards.items()})
-        work = partial(_write_shards, fitted, mapped, result.encoding.space)
-        starts = range(0, len(todo), _SHARDS_PER_TASK)
-        batches = [{shard: shards[shard] for shard in todo[at : at + _SHARDS_PER_TASK]} for at in starts]
-        job.cluster.run("map", (Task(partial(work, batch), sum(map(len, batch.values()))) for batch in batches))
-    return _space(mapped)
+        blocks = np.array_split(np.argsort(images.rows), mapped.chunks)
+        compute = partial(_map_chunk, fitted, None if is_own else result.encoding.space)
+
+        def task(chunk: int) -> Task:
+            places = blocks[chunk]
+            return chunk_task(mapped.table, chunk, partial(compute, images[places], places), len(places))
+
+        job.cluster.run("map", map(task, job.unfinished(mapped.table, dict(enumerate(map(len, blocks))))))
+    return mapped
 
 
 def sample_of(job: Job, result: Result) -> np.ndarray:
@@ -82,8 +106,7 @@ def _fit(job: Job, result: Result, table: Table) -> None:
     places, vectors = (known[:_MOST_FITTED] for known in embedded(job, result))
     table.save("ridge", 0, vars(fit_kernel_ridge(space.of(images[places]), vectors)))
     table.save("sample", 0, {"ids": images.ids[places], "vectors": vectors.astype(np.float16)})
-    table.save("images", 0, {"ids": images.ids})
-    table.finish(0, {"row": np.zeros(vectors.shape[1], np.float16), "away": away})
+    table.finish(0, {"origin": vectors.mean(axis=0), "away": away, "ids": images.ids})
 
 
 def _is_back(result: Result, fitted: Table) -> bool:
@@ -104,21 +127,23 @@ def _sample(job: Job, result: Result) -> np.ndarray:
         return uncovered
     earlier = require_snapshot(job.store.folder).text_tables.get("map")
     if earlier and job.store.table(earlier).has() and len(embedded(job, result)[0]) >= size / 2:
-        uncovered = np.flatnonzero(find(job.store.table(earlier).load("images", 0)["ids"], images.ids) < 0)
+        covered = job.store.table(earlier).summary().get("ids", images.ids[:0])
+        uncovered = np.flatnonzero(find(covered, images.ids) < 0)
     pool, count = uncovered[:POOL], math.ceil(size * len(uncovered) / len(images))
     return pool[medoids(result.encoding.space.of(images[pool]), count, job.settings.seed)] if count else pool
 
 
-def _write_shards(fitted: Table, mapped: Table, space: Space, shards: dict[int, Images]) -> None:
-    ridge, sample = KernelRidge(**fitted.load("ridge", 0)), fitted.load("sample", 0)
-    for shard, images in shards.items():
+def _map_chunk(fitted: Table, space: Space | None, images: Images, places: np.ndarray) -> Arrays:
+    """Without a `space` to map from, the images have the model's own vectors among their features."""
+    if space:
+        vectors, sample = KernelRidge(**fitted.load("ridge", 0))(space.of(images)), fitted.load("sample", 0)
         in_sample = find(sample["ids"], images.ids)
-        vectors = ridge(space.of(images))
         vectors[in_sample >= 0] = sample["vectors"][in_sample[in_sample >= 0]]
-        rows = mapped.blank_shard("multimodal")
-        rows[images.rows % SHARD_ROWS] = vectors
-        mapped.write_shard("multimodal", shard, rows)
-        mapped.finish(shard, {})
+    else:
+        vectors = own_vectors(images, np.arange(len(images)))[1]
+    vectors -= fitted.summary()["origin"]
+    scale = np.abs(vectors).max(axis=1).clip(min=1e-9) / 127
+    return {"places": places, "steps": np.round(vectors / scale[:, None]).astype(np.int8), "scale": scale}
 
 
 def _map_table(result: Result, settings: Settings) -> Table:
@@ -126,13 +151,5 @@ def _map_table(result: Result, settings: Settings) -> Table:
     return result.store.table(MAP.table_name(settings, result.encoding.weights.name, images.key, images.rows))
 
 
-def _mapped_table(fitted: Table) -> Table:
-    return fitted.scratch("mapped").with_arrays({"multimodal": fitted.summary()["row"]})
-
-
-def _space(table: Table) -> Space:
-    return Space(table, {"multimodal": table}, _as_float32)
-
-
-def _as_float32(arrays: Arrays) -> np.ndarray:
-    return arrays["multimodal"].astype(np.float32)
+def _mapped(result: Result, fitted: Table) -> Mapped:
+    return Mapped(fitted.scratch("mapped"), math.ceil(len(result.edges.images) / BLOCK), fitted.summary()["origin"])
