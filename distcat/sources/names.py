@@ -68,15 +68,17 @@ def _from_file(url: str, what: str) -> list[str]:
     text = as_text(url, read_bytes(url, _MAX_BYTES))
     if text.lstrip().startswith(("[", "{", "<")):
         raise UsageError(f"{shown(url)} is not a plain list of {what}. Save it as text, with one on each line.")
-    separator = next((separator for separator in "\t;" if separator in text), ",")
+    top = "".join(text.strip().splitlines()[:3])
+    separator = max(",;\t", key=top.count)
     try:
         lines = list(csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True))
     except csv.Error as error:
         raise UsageError(f"{shown(url)} is not valid CSV ({error}). Check its quotes.") from None
     rows = [[cell.strip() for cell in line] for line in lines if "".join(line).strip()]
-    rows = [row for row in rows if not row[0].startswith("#")]
-    for place, row in enumerate(rows[:-1][:2]):  # A header has something under it, and at most a title above.
-        if columns := named(row, _HEADERS):
+    rows = [row for row in rows if not row[0].startswith(("#", "```"))]
+    for place, row in enumerate(rows[:2]):  # A header has at most a title above it.
+        is_last_name = place > 0 and place == len(rows) - 1
+        if (columns := named(row, _HEADERS)) and not is_last_name:
             return [cell for below in rows[place + 1 :] for cell in below[columns[0] : columns[0] + 1]]
     filled = [list(filter(None, row)) for row in rows]
     if len(filled) > 1 and (several := next((row for row in filled if len(row) > 1), None)):

@@ -15,6 +15,7 @@ NAMES = ["cat", "sea lion", "café"]
         "cat, sea lion, café".encode("cp1252"),
         "cat;sea lion;café;\n".encode(),
         "# my classes\ncat,\nsea lion,\n,\ncafé,\n".encode(),
+        "```\ncat,\nsea\tlion,\ncafé,\n```".encode(),
         "Class\ncat\nsea lion\ncafé".encode(),
         "My classes\n\nid;Name\n1;cat\n2;sea lion\n;\n3;café".encode(),
         'label\tcount\n"cat"\t3\nsea lion\t4\ncafé\t5'.encode(),
@@ -48,4 +49,10 @@ def test_what_cannot_be_used_is_refused_with_its_cause(given, cause):
 def test_a_table_without_a_header_is_ambiguous(tmp_path):
     (file := tmp_path / "classes.csv").write_text("1,cat\n2,dog\n")
     with pytest.raises(UsageError, match="both '1' and 'cat'"):
+        read_names(file, "classes", 10)
+
+
+def test_a_header_alone_is_no_name(tmp_path):
+    (file := tmp_path / "classes.csv").write_text("name,count\n")
+    with pytest.raises(UsageError, match="No classes"):
         read_names(file, "classes", 10)
