@@ -1,6 +1,5 @@
 """The images that a text describes best, in this process."""
 
-
 import numpy as np
 
 from distcat.errors import UsageError
