@@ -409,7 +409,7 @@ def _print_status(run: "distcat.Run", status: dict[str, Any] | None = None) -> N
         if result.get("weak"):
             print("The structure is weak: many images fit their category poorly. Look at the report before you use it.")
         print(f"Table:  {where}/categories.csv\nReport: {where}/report/index.html")
-        if not result.get("named"):
+        if result.get("pictures", True) and not result.get("named"):
             print(f"`distcat name {where}` suggests a name for each category.")
     else:
         print(f"run.json is missing. Run `distcat run SOURCE... -o {where}` with every source of the run.")

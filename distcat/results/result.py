@@ -189,6 +189,7 @@ def _summary(files: pd.DataFrame, categories: Categories) -> dict[str, Any]:
         "duplicates": int((files["duplicate_of"] != "").sum()),
         "categories": count,
         "named": len(categories.names) + len(categories.suggested),
+        "pictures": bool(files["width"].any()),
         "levels": {level: found + (len(featureless) > 0) for level, found in assignments.levels.items()},
         "edited": count != len(np.unique(assignments.labels)),
         "weak": is_weak(assignments.confidence[~np.isin(assignments.ids, featureless)]),

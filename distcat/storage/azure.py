@@ -1,5 +1,7 @@
 """adlfs, with one try for each request, and folder markers that are no files."""
 
+import atexit
+import weakref
 from typing import Any
 
 from adlfs import AzureBlobFileSystem
@@ -8,6 +10,13 @@ from distcat.errors import UsageError
 
 
 class Azure(AzureBlobFileSystem):
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options)
+        # adlfs closes its clients on fsspec's loop, which may have stopped by the time that finalizers run at exit.
+        for finalizer in list(weakref.finalize._registry):  # type: ignore[attr-defined]
+            if (held := finalizer.peek()) and held[0] is self:
+                atexit.register(finalizer)
+
     def do_connect(self) -> None:
         try:
             super().do_connect()

@@ -240,3 +240,11 @@ def test_an_access_point_stands_for_a_bucket(amazon, monkeypatch):
     folder.delete_tree("sub")
     assert set(amazon.server.respond) == {"a.jpg", "c.jpg"}
     assert {request.headers["Host"] for request in amazon.server.requests} == {"photos-123456789012.localhost"}
+
+
+def test_a_process_that_has_used_azure_ends_without_a_traceback(azure):
+    script = "import sys, tempfile; kept = tempfile.TemporaryDirectory(); import distcat.storage.folder as f"
+    done = subprocess.run(
+        [sys.executable, "-c", f"{script}; f.Folder(sys.argv[1]).names()", azure.url], capture_output=True
+    )
+    assert (done.returncode, done.stderr) == (0, b"")
