@@ -11,6 +11,7 @@ from distcat.cluster.job import Job, chunk_task
 from distcat.cluster.tasks import Task
 from distcat.methods.assignments import find
 from distcat.methods.coverage import POOL, medoids
+from distcat.methods.groups import unit_rows
 from distcat.methods.regression import KernelRidge, fit_kernel_ridge
 from distcat.results.language.embedding import embed, embedded, has_own_vectors, own_vectors
 from distcat.results.result import Result
@@ -24,7 +25,8 @@ from distcat.storage.space import BLOCK, Space
 from distcat.storage.tables import Arrays, Table
 
 MAP = Recipe("map", 1, ("seed", "features.text_model"))
-SHARE, FEWEST, MOST = 1 / 8, 1024, 3072  # of the images, in the sample
+SHARE, FEWEST, MOST = 1 / 6, 1024, 3072  # of the images, in the sample
+_SHARPNESS = 0.7  # of the kernel
 _MOST_FITTED = 6144  # The sample grows with each `add`, and fitting takes its square in memory.
 _WATCHED = 4  # of the originals that were away, which each search looks for
 
@@ -104,7 +106,7 @@ def _fit(job: Job, result: Result, table: Table) -> None:
     unused = np.setdiff1d(sample, embed(job, result, sample)[0])[:_WATCHED]
     away = np.array([place for place in unused if not _is_readable(result, place)], int)
     places, vectors = (known[:_MOST_FITTED] for known in embedded(job, result))
-    table.save("ridge", 0, vars(fit_kernel_ridge(space.of(images[places]), vectors)))
+    table.save("ridge", 0, vars(fit_kernel_ridge(space.of(images[places]), vectors, _SHARPNESS)))
     table.save("sample", 0, {"ids": images.ids[places], "vectors": vectors.astype(np.float16)})
     table.finish(0, {"origin": vectors.mean(axis=0), "away": away, "ids": images.ids})
 
@@ -135,13 +137,15 @@ def _sample(job: Job, result: Result) -> np.ndarray:
 
 def _map_chunk(fitted: Table, space: Space | None, images: Images, places: np.ndarray) -> Arrays:
     """Without a `space` to map from, the images have the model's own vectors among their features."""
+    origin = fitted.summary()["origin"]
     if space:
-        vectors, sample = KernelRidge(**fitted.load("ridge", 0))(space.of(images)), fitted.load("sample", 0)
-        in_sample = find(sample["ids"], images.ids)
-        vectors[in_sample >= 0] = sample["vectors"][in_sample[in_sample >= 0]]
+        ridge, sample = KernelRidge(**fitted.load("ridge", 0)), fitted.load("sample", 0)
+        own, in_sample = sample["vectors"] - origin, find(sample["ids"], images.ids)
+        # Regression draws a vector towards the mean, and that of a rare subject most. It would lose every search.
+        vectors = unit_rows(ridge(space.of(images)) - origin) * np.linalg.norm(own, axis=1).mean()
+        vectors[in_sample >= 0] = own[in_sample[in_sample >= 0]]
     else:
-        vectors = own_vectors(images, np.arange(len(images)))[1]
-    vectors -= fitted.summary()["origin"]
+        vectors = own_vectors(images, np.arange(len(images)))[1] - origin
     scale = np.abs(vectors).max(axis=1).clip(min=1e-9) / 127
     return {"places": places, "steps": np.round(vectors / scale[:, None]).astype(np.int8), "scale": scale}
 
