@@ -45,9 +45,10 @@ def test_a_folder_of_examples_may_hold_copies_and_other_pictures(run, archive, t
 def test_a_given_label_holds_against_the_evidence_and_another_cut(run, archive, sort):
     odd = archive / "coins/0-7.jpg"
     run.classify(examples=labels(archive, 4, astronaut="people", coins="money") | {odd: "people"})
+    classified = run.table().query("name_source == 'user'")["name"]
     sort(archive, run.location, k=2)
     assert run.table().set_index("path").loc[str(odd), "name"] == "people"
-    assert names(run)["astronaut"] == {"people"}
+    assert run.table().query("name_source == 'user'")["name"].equals(classified)
 
 
 def test_each_use_replaces_the_last_and_undo_takes_it_back(run, archive):

@@ -116,7 +116,9 @@ def test_a_key_that_may_not_be_looked_at_is_not_taken_for_expired_credentials(am
     amazon.upload({"a.jpg": b"a", "no.jpg": b"b"})
     (tmp_path / "list.txt").write_text(f"{amazon.url}/a.jpg\n{amazon.url}/no.jpg")
     amazon.server.interfere = lambda request: not request.path.endswith("a.jpg") and amazon.forbidden
-    assert list(listing(tmp_path / "list.txt")["problem"]) == ["", "cannot be listed (Forbidden)"]
+    allowed, refused = listing(tmp_path / "list.txt")["problem"]
+    assert allowed == ""
+    assert refused in ("cannot be listed (Forbidden)", "cannot be listed (Access Denied)")  # by the version of s3fs
 
 
 def test_azurite_s_own_refusal_of_an_expired_signature_stops_the_work(azure, monkeypatch):
