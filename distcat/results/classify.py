@@ -124,7 +124,7 @@ def _moves(result: Result, note: Callable[[str], None]) -> list[Example]:
     edited = _by_hand(result, read_journal(result.store.folder, result.pointer["decisions"]))
     moved = result.assignments.ids[edited.decided.moved_by >= 0]
     files = result.usable[result.usable["image"].isin(moved)].drop_duplicates("image")
-    names = files["category"].map({n: words[0] for n, words in result.suggested.items()} | result.names)
+    names = files["category"].map(result.names_in_words)
     if unnamed := int(names.isna().sum()):
         note(f"Moves that are no examples, as their categories have no names: {unnamed:,}.")
     named = zip(files["path"][names.notna()], names.dropna(), files["image"][names.notna()].tolist(), strict=True)
@@ -133,14 +133,15 @@ def _moves(result: Result, note: Callable[[str], None]) -> list[Example]:
 
 def _judge(job: Job, result: Result, task: Task) -> tuple[list[str], Verdicts, Evidence]:
     """The classes of which there is evidence, and each image's verdict in their numbers."""
-    images, space = result.edges.images, result.encoding.space
-    origin = space.origin(images)
+    images = result.edges.images
+    origin = result.encoding.space.origin(images)
+    space = result.encoding.space.about(origin)
     names, classes, given = _classes(job, result, task, origin)
     multimodal = map_images(job, result) if task.listed else None
     with job.stage("classify"), without_cache():
         sample = images[:SAMPLE]
-        weigh = Weigher(classes, space.of(sample) - origin, multimodal.first(SAMPLE) if multimodal else None)
-        evidence = _gathered(job, result, weigh, space.centred(images), multimodal)
+        weigh = Weigher(classes, space.of(sample), multimodal.first(SAMPLE) if multimodal else None)
+        evidence = _gathered(job, result, weigh, space, multimodal)
         verdicts = method.classify(evidence, classes, result.edges.matches, given)
     if not multimodal or has_own_vectors(result, job.settings):
         return names, verdicts, evidence
@@ -151,7 +152,7 @@ def _judge(job: Job, result: Result, task: Task) -> tuple[list[str], Verdicts, E
     if len(doubtful):
         places, vectors = embed(job, result, doubtful)
         with job.stage("classify"):
-            evidence.put(places, weigh(space.of(images[places]) - origin, vectors))
+            evidence.put(places, weigh(space.of(images[places]), vectors))
             verdicts = method.classify(evidence, classes, result.edges.matches, given)
     return names, verdicts, evidence
 

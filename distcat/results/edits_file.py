@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
@@ -13,20 +12,20 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 
 from distcat.errors import UsageError
 from distcat.sources.archives import opened
+from distcat.sources.names import MAX_NAME, one_line
 from distcat.storage.retries import describe
 from distcat.storage.urls import absolute, escape, redact, unescape
 
 MAX_BYTES = 64 << 20
-MAX_NAME = 200  # characters
 
 Edits = str | os.PathLike[str] | Mapping[str, Any]
 
 
 def _tidy(name: str) -> str:
-    name = re.sub(r"[\s\x00-\x1f\x7f-\x9f]+", " ", name).strip()
+    name = one_line(name)
     if len(name) > MAX_NAME:
         raise ValueError(f"a name has at most {MAX_NAME} characters")
-    return name.encode(errors="replace").decode()
+    return name
 
 
 def _not_boolean(value: object) -> object:

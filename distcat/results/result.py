@@ -87,8 +87,13 @@ class Result:
         return _by_number(self._words.get("suggested", {}))
 
     @cached_property
+    def names_in_words(self) -> dict[int, str]:
+        """A person's, or else the suggested one."""
+        return {number: words[0] for number, words in self.suggested.items()} | self.names
+
+    @cached_property
     def all_names(self) -> dict[int, str]:
-        names = {number: words[0] for number, words in self.suggested.items()} | self.names
+        names = self.names_in_words
         return {n: names.get(n) or default_name(n) for n in np.unique(self.usable["category"]).tolist()}
 
     @property

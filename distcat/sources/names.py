@@ -15,7 +15,7 @@ from distcat.storage.urls import absolute, has_suffix, scheme
 
 Names = str | os.PathLike[str] | Iterable[str]
 
-MAX_LENGTH = 200  # characters
+MAX_NAME = 200  # characters
 _MAX_BYTES = 8 << 20
 _HEADERS = (
     re.compile(r"(class|label|category)?names?"),
@@ -23,10 +23,14 @@ _HEADERS = (
 )
 
 
+def one_line(name: str) -> str:
+    """Without control characters, runs of spaces or what UTF-8 cannot hold."""
+    return re.sub(r"[\s\x00-\x1f\x7f-\x9f]+", " ", name.encode(errors="replace").decode()).strip()
+
+
 def tidy(name: str) -> str:
     """On one line, and without the apostrophe that keeps a spreadsheet from taking it for a formula."""
-    name = re.sub(r"[\s\x00-\x1f\x7f-\x9f]+", " ", name.encode(errors="replace").decode()).strip()
-    return unicodedata.normalize("NFC", re.sub(r"""(^|;)'(?=["\s]*[=+\-@])""", r"\1", name))
+    return unicodedata.normalize("NFC", re.sub(r"""(^|;)'(?=["\s]*[=+\-@])""", r"\1", one_line(name)))
 
 
 def folded(name: str) -> str:
@@ -54,8 +58,8 @@ def read_names(given: Names, what: str, most: int) -> list[str]:
 
 
 def check_lengths(names: Iterable[str]) -> None:
-    if len(longest := max(names, key=len, default="")) > MAX_LENGTH:
-        raise UsageError(f"A name has at most {MAX_LENGTH} characters. Shorten the one that begins {longest[:40]!r}.")
+    if len(longest := max(names, key=len, default="")) > MAX_NAME:
+        raise UsageError(f"A name has at most {MAX_NAME} characters. Shorten the one that begins {longest[:40]!r}.")
 
 
 def _is_file(text: str) -> bool:

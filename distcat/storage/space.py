@@ -45,7 +45,9 @@ class Space:
 
     def centred(self, images: Images) -> "Space":
         """With its origin amid the images, so that a cosine says what two have in common beyond the rest."""
-        origin = self.origin(images)
+        return self.about(self.origin(images))
+
+    def about(self, origin: np.ndarray) -> "Space":
         return Space(self.table, self.columns, lambda arrays: self.vectors(arrays) - origin)
 
 

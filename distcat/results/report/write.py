@@ -12,12 +12,12 @@ import pandas as pd
 import pyarrow as pa
 from jinja2 import Environment, FileSystemLoader
 
-from distcat.results.edits_file import MAX_NAME
 from distcat.results.report import evidence
 from distcat.results.report.account import account
 from distcat.results.report.members import DOUBTFUL, TYPICAL, showcase, surest_first
 from distcat.results.report.relations import relations
 from distcat.results.result import Result
+from distcat.sources.names import MAX_NAME
 from distcat.storage.chunks import SHARD_ROWS
 from distcat.storage.folder import Folder
 from distcat.storage.images import THUMBNAILS
