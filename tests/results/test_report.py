@@ -110,6 +110,19 @@ def test_edits_by_keyboard_reach_the_table_in_two_rounds(page, run, tmp_path):
     assert page.evaluate("window.hit") is None
 
 
+def test_a_key_counts_in_the_frame_in_which_a_dialog_closes(page, run):
+    visit(page, run)
+    page.locator('.card[data-item="2"] input').fill("category_001")
+    press(page, "Enter")
+    page.evaluate("""() => {
+        for (const key of ["Enter", "u"]) {
+            document.activeElement.dispatchEvent(new KeyboardEvent("keydown", {key, bubbles: true, cancelable: true}));
+        }
+    }""")
+    assert len(cards(page)) == 3
+    expect(page.locator("#redo")).to_be_enabled()
+
+
 def test_any_series_of_edits_gives_the_run_what_the_page_showed(page, run):
     series = """async (draws) => {
         const edits = [];

@@ -85,7 +85,9 @@ function shortcut(event) {
 }
 
 function onKey(event) {
-  if (event.altKey || event.defaultPrevented || event.target.matches("input") || document.querySelector("dialog[open]")) return;
+  // A dialog that has just closed can keep the focus until the next frame is drawn.
+  const isTyping = event.target.matches("input") && !event.target.closest("dialog");
+  if (event.altKey || event.defaultPrevented || isTyping || document.querySelector("dialog[open]")) return;
   const action = shortcut(event);
   if (!action) return;
   event.preventDefault();
