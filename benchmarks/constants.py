@@ -24,8 +24,8 @@ from benchmarks.commands import is_right, result_of
 from benchmarks.data import SETS, draw
 from distcat.methods import fitted
 from distcat.methods.confidence import confidence
+from distcat.methods.divided import Vectors, graph_of, vectors_of
 from distcat.methods.graph import Matches, similarity_matrix
-from distcat.methods.groups import Blocks
 from distcat.methods.hierarchy import build_hierarchy, levels, split
 from distcat.methods.metrics import agreement
 from distcat.settings import CutSettings
@@ -34,7 +34,7 @@ from distcat.settings import CutSettings
 @dataclass(frozen=True)
 class Archive:
     matches: Matches
-    vectors: Blocks
+    vectors: Vectors
     classes: np.ndarray
 
 
@@ -42,15 +42,19 @@ def load(folder: Path) -> Archive:
     result, labels = result_of(folder / "run"), pd.read_csv(folder / "labels.csv", index_col="path")["label"]
     images = result.edges.images
     vectors = list(result.encoding.space.centred(images).read(images))
-    return Archive(result.edges.matches, vectors, pd.factorize(labels[result.files["path"][result.kept_files]])[0])
+    return Archive(
+        result.edges.read(),
+        vectors_of(len(images), vectors.copy),
+        pd.factorize(labels[result.files["path"][result.kept_files]])[0],
+    )
 
 
 def score(archive: Archive, seed: int) -> float:
-    graph = similarity_matrix(archive.matches, CutSettings())
+    graph = graph_of(similarity_matrix(archive.matches, CutSettings()))
     hierarchy = build_hierarchy(graph, archive.vectors, seed)
     given, chosen = (split(hierarchy, graph, k, seed) for k in (archive.classes.max() + 1, levels(hierarchy)["normal"]))
     right = is_right(pd.Series(given), pd.Series(archive.classes))
-    auroc = 1 if right.all() else roc_auc_score(right, confidence(graph, lambda: archive.vectors, given))
+    auroc = 1 if right.all() else roc_auc_score(right, confidence(graph, archive.vectors, given))
     return np.mean([right.mean(), agreement(archive.classes, chosen)["ari"], auroc])
 
 

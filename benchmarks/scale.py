@@ -1,4 +1,4 @@
-"""Every stage after extraction on synthetic feature records, with planted, lopsided and overlapping categories."""
+"""Every stage after extraction on synthetic feature records, and then every other command on that run."""
 
 import argparse
 import hashlib
@@ -8,23 +8,24 @@ import tempfile
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
-from functools import cache, partial
+from functools import partial
 from importlib import import_module
 from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 import psutil
 from PIL import Image
 
+from benchmarks import synthetic
 from benchmarks.commands import evaluated, result_of
 from benchmarks.others import FOLDERS, file_name, time_others
 from benchmarks.views import write_views
 from distcat.cluster.extraction import Fact, as_marker
 from distcat.cluster.job import Job
 from distcat.cluster.tasks import Cluster, Task
-from distcat.methods.descriptors import unit_vectors
 from distcat.methods.neighbours import nearest
 from distcat.pipeline import drive
 from distcat.progress import Progress
@@ -40,25 +41,7 @@ from distcat.storage.rows import by_shard
 from distcat.storage.snapshot import mark
 from distcat.storage.tables import Store, Table
 
-FAMILY = 5  # Categories come in families that share half of what they are.
-FACTORS = 8  # Directions in which a category's members vary.
 PICTURES = 997
-
-
-def planted(images: int, categories: int) -> np.ndarray:
-    """The largest category is 25 times the smallest."""
-    shares = np.geomspace(1, 25, categories)
-    rng = np.random.default_rng(0)
-    return rng.choice(categories, images, p=rng.permutation(shares) / shares.sum())
-
-
-@cache
-def prototype(category: int, shape: tuple[int, ...]) -> np.ndarray:
-    own, family = (
-        np.random.default_rng(seed).standard_normal(shape, np.float32)
-        for seed in ([0, category], [1, category // FAMILY])
-    )
-    return (own + family) / np.float32(2**0.5)
 
 
 def noise_picture(rng: np.random.Generator) -> bytes:
@@ -67,17 +50,12 @@ def noise_picture(rng: np.random.Generator) -> bytes:
 
 
 def write_shard(
-    features: Table, outlines: Table, shard: int, rows: np.ndarray, keys: np.ndarray, labels: np.ndarray
+    classes: Path, features: Table, outlines: Table, shard: int, rows: np.ndarray, keys: np.ndarray, labels: np.ndarray
 ) -> None:
     rng, chunks = np.random.default_rng(shard), {name: features.blank_shard(name) for name in features.zarr_arrays}
-    count, patches, width = len(rows), *chunks["descriptors"].shape[1:]
-    bases = np.stack([prototype(label, (1 + FACTORS, chunks["vectors"].shape[1])) for label in labels.tolist()])
-    vectors = bases[:, 0] + np.einsum("nf,nfd->nd", rng.normal(0, 0.7 / FACTORS**0.5, (count, FACTORS)), bases[:, 1:])
-    chunks["vectors"][:count] = unit_vectors(vectors + rng.normal(0, 0.9, vectors.shape), binary=False)
-    local = np.stack([prototype(label, (patches, width)) for label in labels.tolist()])
-    chunks["descriptors"][:count] = (24 * (local + rng.standard_normal(local.shape, np.float32))).clip(-127, 127)
-    grid = np.column_stack(np.divmod(np.arange(patches), 8)) / 16 + 0.1
-    chunks["positions"][:count] = grid + rng.normal(0, 0.03, (count, 1, 2)) + rng.normal(0, 0.02, (count, patches, 2))
+    model, count, patches = synthetic.load(classes), len(rows), chunks["descriptors"].shape[1]
+    chunks["vectors"][:count] = model.vectors(labels, rng)
+    chunks["descriptors"][:count], chunks["positions"][:count] = model.local_features(labels, rng)
     chunks["counts"][:count] = patches
     chunks["signatures"][:count] = rng.integers(-127, 128, chunks["signatures"][:count].shape)
     for name, chunk in chunks.items():
@@ -98,7 +76,7 @@ def recall(run: Path, queries: int = 1000) -> float:
     result = result_of(run)
     images, space = result.edges.images, result.encoding.space
     exact, _ = nearest(space.of(images[:queries]), np.arange(queries), space.read(images), 10)
-    return float((exact[:, :, None] == result.edges.matches.neighbours[:queries, None]).any(axis=2).mean())
+    return float((exact[:, :, None] == result.edges.of(np.arange(queries)).neighbours[:, None]).any(axis=2).mean())
 
 
 def peak_gb() -> float:
@@ -125,6 +103,25 @@ class Watched(Progress):
         self.note(f"{name:<10} the driver has peaked at {peak_gb():.2f} GB")
 
 
+class FileCount:
+    """The files that appear in a run, as seen each time that the driver is about to delete a table, and at the end."""
+
+    def __init__(self, run: Path) -> None:
+        self._run, self._before, self.seen = run, set(run.rglob("*")), set[Path]()
+        clear = Table.clear
+        self._patch = patch.object(Table, "clear", lambda table: (self._look(run / table.path), clear(table)))
+
+    def _look(self, folder: Path) -> None:
+        self.seen |= {path for path in folder.rglob("*") if path not in self._before and path.is_file()}
+
+    def __enter__(self) -> None:
+        self._patch.start()
+
+    def __exit__(self, *error: object) -> None:
+        self._patch.stop()
+        self._look(self._run)
+
+
 def write_placeholders(images: Path, count: int) -> None:
     """Files for the records to stand for, as hard links to a few small pictures."""
     for number in range(count):
@@ -137,29 +134,30 @@ def write_placeholders(images: Path, count: int) -> None:
             file.hardlink_to(file_name(images, number % PICTURES))
 
 
-def plant(run: Path, images: Path, labels: Path) -> int:
+def plant(run: Path, images: Path, labels: Path, fitted: Path) -> int:
     """Leave the run as if extraction had just ended. Returns the number of categories."""
     settings, progress, folder = Settings(), Progress(), Folder(str(run))
     with Cluster(progress) as cluster, progress.stage("plant"):
         job = Job(Store(folder), settings, cluster, progress)
         mark(folder)
         listing = scan(job, [str(images)], None)
-        rows, keys, classes = np.arange(len(listing)), file_keys(listing), planted(len(listing), len(listing) // 1000)
+        rows, keys, classes = np.arange(len(listing)), file_keys(listing), synthetic.planted(len(listing))
         listing.assign(label=classes)[["path", "label"]].to_csv(labels, index=False)
         features = with_features(feature_table(job.store, settings), store_model(job.store, settings))
         progress.count(len(reserve_shards(features, -(-len(rows) // SHARD_ROWS))), "shards")
-        write = partial(write_shard, features, outlines_of(job, features))
+        write = partial(write_shard, fitted, features, outlines_of(job, features))
         cluster.run("plant", (Task(partial(write, n, rows[at], keys[at], classes[at])) for n, at in by_shard(rows)))
     return classes.max() + 1
 
 
 def sort_planted(run: Path, images: Path, count: int) -> None:
-    progress = Watched()
-    with Cluster(progress) as cluster:
+    progress, written = Watched(), FileCount(run)
+    with written, Cluster(progress) as cluster:
         drive(request_run(Folder(str(run)), [str(images)], None), cluster, progress)
         print(f"peak memory: driver {peak_gb():.2f} GB, worker {max(cluster.connect().run(peak_gb).values()):.2f} GB")
     seconds = sum(seconds for stage, seconds in progress.seconds.items() if stage not in ("scan", "extract"))
     print(f"{count:,} records: {1000 * seconds / count:.2f} ms each after extraction; {progress.seconds}")
+    print(f"files written, transient ones too: {1000 * len(written.seen) / count:.1f} for each 1,000 records")
     chunks = (file for name in LOCAL_FEATURES for file in run.glob(f"store/outputs/features-*/{name}/*"))
     stored = sum(file.stat().st_size for file in chunks)
     print(f"match read {progress.read['match'] / stored:.1f} times the features' {stored / 1e9:.1f} GB", flush=True)
@@ -175,13 +173,14 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("images", type=int, nargs="?", default=100_000)
     parser.add_argument("--folder", type=Path, help="work here, and keep the run")
+    parser.add_argument("--keep", type=Path, help="the real sets' runs, as `accuracy --keep` leaves them")
     asked = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         names = "run", "images", "more", "labels.csv"
         run, images, more, labels = (Path(asked.folder or scratch, name).absolute() for name in names)
         write_placeholders(images, asked.images)
         write_views(more, range(1000))
-        categories = alone(plant, run, images, labels)
+        categories = alone(plant, run, images, labels, synthetic.fit(asked.keep or Path(scratch)))
         alone(sort_planted, run, images, asked.images)
         found = evaluated(run, labels)
         print(f"{found['categories']} categories for {categories} planted, ARI {found['ari']:.3f}")

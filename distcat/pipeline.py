@@ -11,6 +11,7 @@ from typing import Any
 import pandas as pd
 
 from distcat.cluster.driving import driving
+from distcat.cluster.graph import Archive
 from distcat.cluster.job import Job, healing
 from distcat.cluster.preflight import Needs
 from distcat.cluster.tasks import Cluster
@@ -37,14 +38,13 @@ from distcat.stages.index import index
 from distcat.stages.match import match
 from distcat.stages.scan import probes, scan
 from distcat.stages.shortlist import shortlist
-from distcat.storage.edges import Edges
 from distcat.storage.images import Images, drop_rows
 from distcat.storage.journal import read_journal
 from distcat.storage.keys import digest
 from distcat.storage.manifest import read_manifest, write_manifest
 from distcat.storage.snapshot import FORMAT, Snapshot, read_snapshot, require_snapshot, write_snapshot
 from distcat.storage.space import Encoding
-from distcat.storage.tables import Damaged, Store, Table
+from distcat.storage.tables import Damaged, Store
 
 _LIBRARIES = "distcat dask distributed zarr numpy scipy scikit-learn numba onnxruntime pillow".split()  # noqa: SIM905
 _COUNTS = "Files: {files:,}. Used: {ok:,}. Skipped: {skipped:,}. Failed: {failed:,}. Categories: {categories:,}."
@@ -65,15 +65,15 @@ def categorise(job: Job, request: Request, listing: pd.DataFrame) -> None:
     del earlier
     words = kept.codebook or codebook(job, images)
     encoding = encode(job, images, words, kept.weights)
-    candidates = shortlist(job, images, encoding, kept.edges)
-    edges = match(job, candidates, kept.edges)
-    del candidates
     indexed = index(job, images, encoding, kept.index)
-    found = None if kept.categories else cut(job, encoding, edges)
-    assignments = assign(job, files, encoding, edges, found, kept.assignments, journal)
+    candidates = shortlist(job, images, encoding, indexed, kept.edges)
+    edges = match(job, candidates, kept.edges)
+    archive = Archive(encoding, edges, indexed)
+    found = None if kept.categories else cut(job, archive)
+    assignments = assign(job, files, archive, found, kept.assignments, journal)
     assignments = with_names(job, extracted.model, images, assignments, journal)
     with job.stage("publish"):
-        pointer = _pointer(job, extracted, encoding, edges, indexed)
+        pointer = _pointer(job, extracted, archive)
         result = store_result(job.store, pointer, files, assignments, journal, edges)
         if adding and kept.categories:
             job.progress.note(kept.growth(result))
@@ -181,7 +181,8 @@ def _scan(job: Job, request: Request, stored: Snapshot | None) -> pd.DataFrame:
     return listing
 
 
-def _pointer(job: Job, extracted: Extracted, encoding: Encoding, edges: Edges, indexed: Table | None) -> dict[str, Any]:
+def _pointer(job: Job, extracted: Extracted, archive: Archive) -> dict[str, Any]:
+    encoding, edges, indexed = archive.encoding, archive.edges, archive.index and archive.index.table
     tables = {"features": extracted.features, "model": extracted.model, "edges": edges.table, "index": indexed}
     tables |= {"codebook": encoding.codebook, "weights": encoding.weights, "words": encoding.words}
     tables["tree"] = job.table(TREE, edges.table.name)  # for another -k

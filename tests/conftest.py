@@ -69,10 +69,16 @@ def sort(client):
 @pytest.fixture
 def small_partitions(monkeypatch):
     """Has the test archive searched as a large one is."""
-    limits = {"EXACT_IMAGES": 10, "PARTITION_IMAGES": 5, "PROBES": 3}
+    limits = {
+        "cluster.partitions.EXACT_IMAGES": 10,
+        "cluster.partitions.PARTITION_IMAGES": 5,
+        "cluster.search.FEW_QUERIES": 10,
+        "methods.ivf.LIST_IMAGES": 3,
+        "stages.match.PART_IMAGES": 8,
+        "storage.matrix.BLOCK_ROWS": 12,
+    }
     for name, value in limits.items():
-        monkeypatch.setattr(f"distcat.cluster.partitions.{name}", value)
-    monkeypatch.setattr("distcat.cluster.search.FEW_QUERIES", 10)
+        monkeypatch.setattr(f"distcat.{name}", value)
 
 
 @pytest.fixture

@@ -55,7 +55,7 @@ def test_each_file_of_stages_is_a_stage_that_the_pipeline_calls_in_order():
     calls = sorted((node for node in ast.walk(function) if isinstance(node, ast.Call)), key=lambda call: call.lineno)
     stages = {file.stem for file in (ROOT / "stages").glob("[!_]*.py")}
     called = [call.func.id for call in calls if getattr(call.func, "id", "") in stages]
-    assert ["scan", *called] == "scan extract dedupe codebook encode shortlist match index cut assign".split()  # noqa: SIM905
+    assert ["scan", *called] == "scan extract dedupe codebook encode index shortlist match cut assign".split()  # noqa: SIM905
     assert stages == {"scan", *called}
 
 

@@ -57,7 +57,7 @@ def test_the_retries_of_the_driver_and_of_the_workers_are_counted_in_the_log(sor
 
 
 def test_a_failure_is_logged_with_its_stage_and_resumes_on_the_same_scheduler(finished, client, monkeypatch):
-    monkeypatch.setattr("distcat.stages.extract._with_facts", lambda *_: 1 / 0)
+    monkeypatch.setattr("distcat.stages.extract.with_facts", lambda *_: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         distcat.categorize(output=finished, client=client)
     assert re.search(r"ERROR .* failed in extract.*Traceback.*ZeroDivisionError", log_of(distcat.Run(finished)), re.S)

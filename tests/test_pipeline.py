@@ -177,7 +177,7 @@ def test_features_that_outgrow_a_worker_are_shuffled_with_the_same_result(
 
 
 def test_chunks_that_were_made_of_other_images_are_not_resumed(sort, archive, finished, tmp_path, monkeypatch):
-    with interrupted("distcat.stages.match.joined"):
+    with interrupted("distcat.stages.match._write"):
         sort(archive, tmp_path / "stopped")
     monkeypatch.setattr(match, "neighbourhood_order", lambda neighbours: np.arange(len(neighbours))[::-1])
     pd.testing.assert_frame_equal(sort(archive, tmp_path / "stopped").table(), distcat.Run(finished).table())

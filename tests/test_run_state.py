@@ -265,7 +265,7 @@ def test_features_of_other_code_are_never_mixed_with_new_ones(
 
 
 def test_a_job_that_is_stopped_while_it_extracts_keeps_its_finished_shards(sort, archive, tmp_path, extracted):
-    with interrupted("distcat.stages.extract._with_facts"):
+    with interrupted("distcat.stages.extract.with_facts"):
         sort(archive, tmp_path / "run")
     next(tmp_path.glob("run/store/outputs/features-*/done/1")).unlink()
     sort(archive, tmp_path / "run")

@@ -3,9 +3,12 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
+from itertools import groupby, pairwise
 from typing import Any
 
 import numpy as np
+import pandas as pd
+import pyarrow as pa
 
 from distcat.cluster.extraction import Extraction, Fact
 from distcat.cluster.job import Job
@@ -16,6 +19,8 @@ from distcat.sources.reading import Unreadable
 from distcat.storage.chunks import SHARD_ROWS
 from distcat.storage.rows import take
 from distcat.storage.tables import Arrays, Table
+
+_TASK_ROWS = 32 * SHARD_ROWS
 
 
 def stage_vectors(job: Job, embeddings: Embeddings, table: Table, rows: np.ndarray) -> Table:
@@ -32,6 +37,19 @@ def _stage(embeddings: Embeddings, staged: Table, span: Span, wanted: np.ndarray
     for shard, vectors in embeddings.vectors(span):
         if shard in wanted:
             staged.write_shard("vectors", shard, np.pad(vectors, [(0, SHARD_ROWS - len(vectors)), (0, 0)]))
+
+
+def copy_vectors(job: Job, work: Extraction, files: pd.DataFrame) -> None:
+    """Extraction without pictures. There is little to do for a file, so a task takes many shards, as an Arrow table."""
+    table = pa.Table.from_pandas(files[["row", "key", "problem", "vector", "vector_row"]], preserve_index=False)
+    starts = np.unique(files["row"].to_numpy() // _TASK_ROWS, return_index=True)[1].tolist()
+    # A slice would be pickled with all that it is a slice of.
+    parts = (table[start:stop].take(np.arange(stop - start)) for start, stop in pairwise([*starts, len(table)]))
+    job.cluster.run("extract", (Task(partial(_copy, work, part), len(part)) for part in parts))
+
+
+def _copy(work: Extraction, files: pa.Table) -> None:
+    work({shard: list(own) for shard, own in groupby(files.to_pylist(), lambda file: file["row"] // SHARD_ROWS)})
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,17 +1,18 @@
 """What the stages share: the job, and the ways of running a table's chunks as tasks."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import partial
-from typing import TypeVar
+from functools import lru_cache, partial
+from typing import Any, TypeVar
 
 import numpy as np
 
 from distcat.cluster.tasks import Cluster, Task
 from distcat.errors import DistcatError
 from distcat.memory import release_freed
+from distcat.methods.divided import Spread, here
 from distcat.progress import Progress
 from distcat.settings import Settings
 from distcat.storage.keys import Recipe, digest
@@ -41,6 +42,23 @@ class Job:
             yield
             release_freed()
 
+    def spread(self, stage: str) -> Spread:
+        """Several calls become tasks. One alone is made here, and so starts no cluster."""
+
+        def spread(calls: Sequence[Callable[..., Any]], *shared: np.ndarray) -> list[Any]:
+            if len(calls) <= 1:
+                return here(calls, *shared)
+            self.progress.count(len(calls), "parts")
+            loaders = list(map(self.share, shared))
+            return self.cluster.run(stage, (Task(partial(_with_shared, call, loaders)) for call in calls))
+
+        return spread
+
+    def share(self, array: np.ndarray) -> Callable[[], np.ndarray]:
+        """What loads the array, for tasks to carry in its place. It is stored until the job cleans up."""
+        table = self.store.table(f"shared-{digest(array, array.shape, array.dtype.str)}")
+        return partial(_load_shared, table.once(lambda: {"array": array}))
+
     def unfinished(self, table: Table, sizes: Mapping[int, int], unit: str = "images") -> list[int]:
         """Which of the chunks are still to do. Starts the count of progress, given the units in each chunk."""
         return self._left(table.finished(), sizes, unit)
@@ -58,6 +76,15 @@ class Job:
     def _left(self, finished: set[int], sizes: Mapping[int, int], unit: str) -> list[int]:
         self.progress.count(sum(sizes.values()), unit, done=sum(sizes[chunk] for chunk in finished & sizes.keys()))
         return [chunk for chunk in sizes if chunk not in finished]
+
+
+@lru_cache(maxsize=4)
+def _load_shared(table: Table) -> np.ndarray:
+    return table.summary()["array"]
+
+
+def _with_shared(call: Callable[..., Value], loaders: list[Callable[[], np.ndarray]]) -> Value:
+    return call(*(load() for load in loaders))
 
 
 def chunk_task(table: Table, chunk: int, compute: Callable[[], Arrays], size: int) -> Task:

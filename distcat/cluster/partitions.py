@@ -1,61 +1,93 @@
-"""The IVF partitions that divide a large archive, so that an image is compared with a bounded number of others."""
+"""Building an index: the driver learns partitions from a sample, and workers fill them and divide them into lists."""
 
 import math
-from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
 from distcat.cluster.job import Job, chunk_task, joined
-from distcat.methods.neighbours import learn_partitions, nearest_partitions
+from distcat.cluster.shuffle import Order, run_orders
+from distcat.methods.ivf import Quantiser, learn_lists, learn_partitions, nearest_partition
 from distcat.storage.chunks import SHARD_ROWS
 from distcat.storage.images import Images
+from distcat.storage.index import Index, Reader
+from distcat.storage.overlap import overlapped
 from distcat.storage.rows import take
 from distcat.storage.space import Space
 from distcat.storage.tables import Arrays, Table
 
-EXACT_IMAGES = 32_768  # Up to here, comparing with every image costs no more than partitions do.
-PARTITION_IMAGES = 2048  # on average
-PROBES = 12  # An image is a candidate for the images of this many partitions, its nearest.
-_SAMPLE_BYTES = 256 * 2**20
+EXACT_IMAGES = 32_768  # Up to here, every image is compared with every other.
+PARTITION_IMAGES = 2048  # on average, until there are MOST_PARTITIONS
+MOST_PARTITIONS = 8192
+_OVERSIZE = 4  # A partition of this many times the average, as of many equal vectors, is stored as several.
+_SAMPLE_BYTES = 128 * 2**20
+_TASK_ROWS = 256 * SHARD_ROWS
 
 
-@dataclass(frozen=True)
-class Partition:
-    centre: np.ndarray
-    members: np.ndarray
-    candidates: np.ndarray  # For the members, and including them. Both ascend.
+def build_index(job: Job, stage: str, table: Table, space: Space, images: Images) -> Index:
+    learned = table.scratch("centres").once(partial(_learn, job, stage, space, images))
+    centres, homes = learned.summary()["centres"], _homes(job, stage, learned, space, images)
+    partitions, origins = _members(homes, math.ceil(_OVERSIZE * len(images) / len(centres)))
+    members = dict(enumerate(partitions, 1))
+
+    def order(chunk: int) -> Order:
+        own = members[chunk]
+        return Order(chunk, images.rows[own], partial(_in_lists, table, chunk, space, own, job.settings.seed), len(own))
+
+    run_orders(job, stage, table, space.columns, len(images), map(order, job.planned(table, members)))
+    lists = overlapped(lambda chunk: table.load("lists", chunk)["centres"], members)
+    table.save("quantiser", 0, vars(Quantiser(centres[origins], np.vstack(lists), np.cumsum([0, *map(len, lists)]))))
+    for number, own in enumerate(partitions):
+        homes[own] = number
+    table.finish(0, {"centres": centres[origins], "ids": images.ids, "homes": homes})
+    return Index(table, images)
 
 
-def divide(job: Job, stage: str, space: Space, images: Images) -> list[Partition]:
-    """Some may be empty."""
-    count = math.ceil(len(images) / PARTITION_IMAGES)
-
-    def learn() -> Arrays:
-        width = space.of(images[:1]).shape[1]
-        size = max(min(max(64 * count, 10_000), _SAMPLE_BYTES // (4 * width)), count)
-        with threadpool_limits(1):  # In order of id, the first images are a fair draw.
-            return {"centres": learn_partitions(space.of(images[:size]), count, job.settings.seed)}
-
-    centres = space.table.scratch("centres", images.key, job.settings.seed).once(learn)
-    table, by_row = centres.scratch("probes"), np.argsort(images.rows)
-    batches = dict(enumerate(np.array_split(by_row, math.ceil(len(images) / (64 * SHARD_ROWS)))))
-    rows = {chunk: images.rows[batches[chunk]] for chunk in job.planned(table, batches)}
-    job.cluster.run(stage, (chunk_task(table, n, partial(_probe, centres, space, rows[n]), len(rows[n])) for n in rows))
-
-    probes = joined(table, batches, by_row)["probes"].T.ravel()
-    entries = np.argsort(probes, kind="stable")  # By partition, then by how near the partition is to the image.
-    lists = np.split(entries, np.bincount(probes, minlength=count).cumsum())
-    partitions = []
-    for centre, listed in zip(centres.summary()["centres"], lists, strict=False):
-        members = listed[listed < len(images)]
-        candidates = listed[: max(2 * PROBES * PARTITION_IMAGES, len(members))] % len(images)
-        partitions.append(Partition(centre, members, np.sort(candidates)))
-    return partitions
+def reader_of(job: Job, index: Index, space: Space) -> Reader:
+    return Reader(index.table, space, job.share(index.places))
 
 
-def _probe(learned: Table, space: Space, rows: np.ndarray) -> Arrays:
+def _learn(job: Job, stage: str, space: Space, images: Images) -> Arrays:
+    count = min(math.ceil(len(images) / PARTITION_IMAGES), MOST_PARTITIONS)
+    width = space.of(images[:1]).shape[1]
+    drawn = images[: max(min(max(32 * count, 10_000), _SAMPLE_BYTES // (4 * width)), 4 * count)]  # Ids are random.
+    batches = np.array_split(np.argsort(drawn.rows), min(math.ceil(len(images) / _TASK_ROWS), len(drawn)))
+    sample = np.empty((len(drawn), width), np.float32)
+    read = job.spread(stage)([partial(space.of, drawn[batch]) for batch in batches])
+    for batch in batches:
+        sample[batch] = read.pop(0)
+    with threadpool_limits(1):
+        return {"centres": learn_partitions(sample, count, job.settings.seed)}
+
+
+def _homes(job: Job, stage: str, learned: Table, space: Space, images: Images) -> np.ndarray:
+    table, by_row = learned.scratch("homes"), np.argsort(images.rows)
+    batches = dict(enumerate(np.array_split(by_row, math.ceil(len(images) / _TASK_ROWS))))
+    work = ((n, partial(_place, learned, space, images.rows[batches[n]])) for n in job.planned(table, batches))
+    job.cluster.run(stage, (chunk_task(table, n, place, len(batches[n])) for n, place in work))
+    return joined(table, batches, by_row)["homes"]
+
+
+def _place(learned: Table, space: Space, rows: np.ndarray) -> Arrays:
     centres = learned.summary()["centres"]
     blocks = space.blocks(take(space.columns, rows), rows)
-    return {"probes": np.concatenate([nearest_partitions(vectors, centres, PROBES) for _, vectors in blocks])}
+    return {"homes": np.concatenate([nearest_partition(vectors, centres) for _, vectors in blocks])}
+
+
+def _members(homes: np.ndarray, most: int) -> tuple[list[np.ndarray], list[int]]:
+    """The images of each stored partition, and the learned one that it is, or is a part of."""
+    partitions, origins = [], []
+    by_home = np.argsort(homes, kind="stable").astype(np.int32)
+    for origin, own in enumerate(np.split(by_home, np.bincount(homes).cumsum())):
+        for start in range(0, len(own), most):
+            partitions.append(own[start : start + most])
+            origins.append(origin)
+    return partitions, origins
+
+
+def _in_lists(table: Table, chunk: int, space: Space, numbers: np.ndarray, seed: int, arrays: Arrays) -> Arrays:
+    lists, centres = learn_lists(space.vectors(arrays), seed)
+    table.save("lists", chunk, {"centres": centres})
+    order = np.argsort(lists, kind="stable")
+    return {name: array[order] for name, array in (arrays | {"numbers": numbers, "lists": lists}).items()}

@@ -2,7 +2,7 @@
 
 While the arrays fit a worker's cache, or a task needs much of every chunk that it touches, it reads the chunks itself.
 Past that, each task would read the whole archive. So the rows are first shuffled: every chunk is read once, and each
-task gets a copy of the rows that it needs. Tasks that follow IVF partitions share few rows, which keeps the copy small.
+task gets a copy of the rows that it needs. Tasks that follow an index share few rows, which keeps the copy small.
 """
 
 from collections.abc import Callable, Iterable, Iterator
@@ -16,6 +16,7 @@ from distcat.cluster.tasks import Task
 from distcat.storage import rows as stored
 from distcat.storage.chunks import SHARD_ROWS
 from distcat.storage.rows import Columns, allocate, row_bytes, take
+from distcat.storage.segments import Segment, read_segments, segments_by_reader, write_segments
 from distcat.storage.tables import Arrays, Table
 
 COPY_LIMIT = 6  # The copy is made in waves, each at most this many times the size of the arrays.
@@ -52,11 +53,12 @@ def run_orders(job: Job, stage: str, table: Table, columns: Columns, images: int
             direct(wave)
             continue
         copy = table.scratch("shuffle", group_rows, [order.chunk for order in wave], *(order.rows for order in wave))
-        groups = set(np.unique(np.concatenate([order.rows for order in wave]) // group_rows).tolist())
-        job.cluster.run(
-            stage, (_shuffle_task(copy, columns, wave, group, group_rows) for group in groups - copy.finished())
-        )
-        readers = (partial(_collect, copy, columns, order.chunk, order.rows // group_rows) for order in wave)
+        needs = {order.chunk: np.sort(order.rows) for order in wave}
+        groups = np.unique(np.concatenate([np.unique(rows // group_rows) for rows in needs.values()])).tolist()
+        todo = sorted(set(groups) - copy.finished())
+        job.cluster.run(stage, (_shuffle_task(copy, columns, needs, group, group_rows) for group in todo))
+        segments = segments_by_reader(copy, groups)
+        readers = (partial(_collect, copy, columns, segments[order.chunk], order.rows) for order in wave)
         job.cluster.run(stage, map(task, wave, readers))
         copy.clear()
     return None
@@ -79,24 +81,30 @@ def _fill(compute: Callable[[Arrays], Arrays], read: Callable[[], Arrays]) -> Ar
     return compute(read())
 
 
-def _shuffle_task(copy: Table, columns: Columns, wave: list[Order], group: int, group_rows: int) -> Task:
-    wanted = {order.chunk: order.rows[order.rows // group_rows == group] for order in wave}
-    return chunk_task(copy, group, partial(_split, copy, columns, group, wanted), 0)
+def _shuffle_task(copy: Table, columns: Columns, needs: dict[int, np.ndarray], group: int, group_rows: int) -> Task:
+    """`needs` are each order's rows, ascending."""
+    ends = group * group_rows, (group + 1) * group_rows
+    wanted = {chunk: rows[slice(*rows.searchsorted(ends))] for chunk, rows in needs.items()}
+    return Task(partial(_split, copy, columns, group, {n: rows for n, rows in wanted.items() if len(rows)}), 0)
 
 
-def _split(copy: Table, columns: Columns, group: int, wanted: dict[int, np.ndarray]) -> Arrays:
+def _split(copy: Table, columns: Columns, group: int, wanted: dict[int, np.ndarray]) -> None:
     held = np.unique(np.concatenate(list(wanted.values())))
-    arrays = take(columns, held)
-    for chunk, rows in wanted.items():
-        if len(rows):
-            places = np.searchsorted(held, rows)
-            copy.save(f"for-{chunk}", group, {name: array[places] for name, array in arrays.items()})
-    return {}
+    arrays, kind = take(columns, held), _record(columns)
+
+    def records(rows: np.ndarray) -> np.ndarray:
+        own, places = np.empty(len(rows), kind), np.searchsorted(held, rows)
+        for name, array in arrays.items():
+            own[name] = array[places]
+        return own
+
+    write_segments(copy, group, ((chunk, records(rows)) for chunk, rows in wanted.items()))
 
 
-def _collect(copy: Table, columns: Columns, chunk: int, groups: np.ndarray) -> Arrays:
-    arrays = allocate(columns, len(groups))
-    for group in np.unique(groups).tolist():
-        for name, part in copy.load(f"for-{chunk}", group).items():
-            arrays[name][groups == group] = part
-    return arrays
+def _collect(copy: Table, columns: Columns, segments: list[Segment], rows: np.ndarray) -> Arrays:
+    records, places = read_segments(copy, segments, _record(columns)), np.searchsorted(np.sort(rows), rows)
+    return {name: records[name][places] for name in columns}
+
+
+def _record(columns: Columns) -> np.dtype:
+    return np.dtype([(name, array.dtype, array.shape[1:]) for name, array in allocate(columns, 0).items()])

@@ -1,21 +1,19 @@
 """How surely an image belongs to its category, and how unlike the rest of the archive it is."""
 
-from collections.abc import Callable
-
 import numpy as np
-from scipy.sparse import csr_array
 from scipy.special import expit
 
 from distcat.methods import fitted
+from distcat.methods.divided import Blocks, Graph, Subgraph, Vectors
 from distcat.methods.graph import Matches
-from distcat.methods.groups import Blocks, nearest_others, summed_vectors, unit_rows
+from distcat.methods.groups import nearest_others, summed_vectors, unit_rows
 
 NEAREST = 5  # the neighbours that an outlier score looks at
 RIVALS = 16  # the categories nearest to an image's own that it is compared with, which keeps the cost per image flat
 _BLOCK = 1 << 16  # rows handled at once, which bounds the copies of the edges
 
 
-def confidence(graph: csr_array, vectors: Callable[[], Blocks], labels: np.ndarray) -> np.ndarray:
+def confidence(graph: Graph, vectors: Vectors, labels: np.ndarray) -> np.ndarray:
     """(n,) from 0 to 1, and 0 for an image without edges.
 
     It is high where the image's vector and its matches both point to its category, and that is usual in the category.
@@ -23,7 +21,8 @@ def confidence(graph: csr_array, vectors: Callable[[], Blocks], labels: np.ndarr
     """
     if not labels.any():  # One category says nothing of any image.
         return np.zeros(len(labels))
-    stays_for_two_steps = _at_home(graph, labels, _at_home(graph, labels, np.ones(len(labels))))
+    stays = graph.of_each_image(_at_home, labels, np.ones(len(labels), np.int8))
+    stays_for_two_steps = graph.of_each_image(_at_home, labels, stays)
     sure = np.sqrt(stays_for_two_steps) * expit(_margins(vectors, labels) / fitted.SOFTNESS)
     return sure * np.sqrt(np.bincount(labels, sure) / np.bincount(labels))[labels]
 
@@ -33,39 +32,47 @@ def is_weak(confidences: np.ndarray) -> bool:
     return bool(len(confidences) > 1 and confidences.mean() < 0.5)
 
 
-def _at_home(graph: csr_array, labels: np.ndarray, values: np.ndarray) -> np.ndarray:
+def _at_home(part: Subgraph, labels: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The mean value that one step of a walk on the squared weights meets, counting 0 in other categories."""
-    met = np.zeros(len(labels))
-    for start in range(0, len(labels), _BLOCK):
-        edges, own = graph[start : start + _BLOCK].tocoo(), labels[start : start + _BLOCK]
+    labels, values, met = labels[part.nodes], values[part.nodes], np.zeros(part.owned)
+    for start in range(0, part.owned, _BLOCK):
+        rows = slice(start, min(start + _BLOCK, part.owned))
+        edges, own = part.matrix[rows].tocoo(), labels[rows]
         weights = np.square(edges.data, dtype=np.float64)
         kept = np.bincount(edges.row, weights * values[edges.col] * (own[edges.row] == labels[edges.col]), len(own))
-        met[start : start + _BLOCK] = kept / np.maximum(np.bincount(edges.row, weights, len(own)), 1e-30)
-    return met
+        met[rows] = kept / np.maximum(np.bincount(edges.row, weights, len(own)), 1e-30)
+    return part.images, met
 
 
-def _margins(vectors: Callable[[], Blocks], labels: np.ndarray) -> np.ndarray:
+def _margins(vectors: Vectors, labels: np.ndarray) -> np.ndarray:
     """An image's cosine with the rest of its category, less that with the nearest other, or with none at all."""
-    sums = summed_vectors(labels, vectors())
-    directions = unit_rows(sums)
-    rivals = nearest_others(directions, min(RIVALS, len(sums) - 1))
-    margins = np.zeros(len(labels))
-    for numbers, block in vectors():
+    sums = summed_vectors(labels, vectors)
+    rivals = nearest_others(unit_rows(sums), min(RIVALS, len(sums) - 1))
+    return vectors.of_each_image(_margins_of, labels, sums, rivals)
+
+
+def _margins_of(
+    blocks: Blocks, labels: np.ndarray, sums: np.ndarray, rivals: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    directions, images, margins = unit_rows(sums), [np.zeros(0, np.int32)], [np.zeros(0)]
+    for numbers, block in blocks:
         own = labels[numbers]
         rest, block = unit_rows(sums[own] - block), unit_rows(block)
         others = [np.vecdot(block, directions[rival]) for rival in rivals[own].T]
-        margins[numbers] = np.vecdot(block, rest) - np.max(others, axis=0, initial=fitted.UNRELATED)
-    return margins
+        images.append(numbers)
+        margins.append(np.vecdot(block, rest) - np.max(others, axis=0, initial=fitted.UNRELATED))
+    return np.concatenate(images), np.concatenate(margins)
 
 
-def outlier_scores(matches: Matches) -> np.ndarray:
-    """(n,) from 0 to 1, rising with the mean squared distance to an image's nearest neighbours.
-
-    The archive's median image scores 1/17, and one at twice that scores 1/2. An image without neighbours scores 1.
-    """
+def remoteness(matches: Matches) -> np.ndarray:
+    """The mean squared distance to each image's nearest neighbours, and infinity where it has none."""
     real = matches.neighbours[:, :NEAREST] >= 0
-    linked, scores = real.any(axis=1), np.ones(len(real))
-    if linked.any():
-        remoteness = np.mean(np.square(matches.distances[linked, :NEAREST], dtype=float), axis=1, where=real[linked])
-        scores[linked] = 1 - 1 / (1 + (remoteness / max(2 * np.median(remoteness), 1e-6)) ** 4)
-    return scores
+    linked, remote = real.any(axis=1), np.full(len(real), np.inf)
+    remote[linked] = np.mean(np.square(matches.distances[linked, :NEAREST], dtype=float), axis=1, where=real[linked])
+    return remote
+
+
+def outlier_scores(remote: np.ndarray) -> np.ndarray:
+    """(n,) from 0 to 1, given every image's remoteness. The median image scores 1/17, and one at twice that 1/2."""
+    known = remote[np.isfinite(remote)]
+    return 1 - 1 / (1 + (remote / max(2 * np.median(known) if len(known) else 0, 1e-6)) ** 4)

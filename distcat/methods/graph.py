@@ -1,6 +1,5 @@
 """From each image's scored shortlist to the sparse similarity matrix."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -25,6 +24,9 @@ class Matches:
     distances: np.ndarray
     scores: np.ndarray | None
 
+    def __getitem__(self, rows: slice | np.ndarray) -> "Matches":
+        return Matches(self.neighbours[rows], self.distances[rows], None if self.scores is None else self.scores[rows])
+
 
 def ranked(matches: Matches, settings: CutSettings) -> np.ndarray:
     """(n, N) float32 weight of each candidate: higher is better, and padding gets 0. Rows are independent."""
@@ -38,14 +40,6 @@ def ranked(matches: Matches, settings: CutSettings) -> np.ndarray:
     else:
         weights = costs.shape[1] / _ranks(costs)  # Equation 1
     return np.where(np.isfinite(costs), weights, 0)
-
-
-def ranked_blocks(matches: Matches, settings: CutSettings) -> Iterator[tuple[slice, np.ndarray]]:
-    """Each block of rows, and what `ranked` gives for it."""
-    for start in range(0, len(matches.neighbours), _BLOCK):
-        rows = slice(start, min(start + _BLOCK, len(matches.neighbours)))
-        scores = None if matches.scores is None else matches.scores[rows]
-        yield rows, ranked(Matches(matches.neighbours[rows], matches.distances[rows], scores), settings)
 
 
 def match_costs(matches: Matches, settings: CutSettings) -> np.ndarray:
@@ -65,25 +59,28 @@ def match_costs(matches: Matches, settings: CutSettings) -> np.ndarray:
 
 
 def similarity_matrix(matches: Matches, settings: CutSettings) -> csr_array:
-    """(n, n) and symmetric. The paper takes the larger of the two directions.
+    """(n, n) and symmetric."""
+    directed = directed_graph(matches, settings, len(matches.neighbours))
+    return both_directions(directed, directed.T, settings)
 
-    The hierarchy takes their mean, so that a match which only one side wants counts for half.
-    """
-    directed = directed_graph(matches, settings)
+
+def both_directions(outward: csr_array, inward: csr_array, settings: CutSettings) -> csr_array:
+    """The paper takes the larger. The hierarchy takes the mean, so that a match that one side wants counts for half."""
     if settings.method != "hierarchy":
-        return directed.maximum(directed.T)
-    directed.data /= 2
-    return directed + directed.T
+        return outward.maximum(inward)
+    both = outward + inward
+    both.data /= 2
+    return both
 
 
-def directed_graph(matches: Matches, settings: CutSettings) -> csr_array:
-    """(n, n) with each image's candidates' weights in its row."""
+def directed_graph(matches: Matches, settings: CutSettings, size: int) -> csr_array:
+    """A row for each shortlist, with its candidates' weights, and a column for each of `size` images."""
     neighbours, weights = matches.neighbours, np.empty(matches.neighbours.shape, np.float32)
-    for rows, block in ranked_blocks(matches, settings):
-        weights[rows] = block
+    for start in range(0, len(neighbours), _BLOCK):
+        weights[start : start + _BLOCK] = ranked(matches[start : start + _BLOCK], settings)
     kept = weights > 0
     starts = np.append(0, kept.sum(axis=1).cumsum()).astype(np.int32 if kept.size < 2**30 else np.int64)
-    directed = csr_array((weights[kept], neighbours[kept], starts), shape=(len(weights),) * 2)
+    directed = csr_array((weights[kept], neighbours[kept], starts), shape=(len(weights), size))
     directed.sort_indices()
     return directed
 

@@ -1,15 +1,13 @@
 """Groups of images as the cut sees them: the edge weight between them, their sizes and their summed vectors."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.sparse import csr_array
 
+from distcat.methods.divided import Blocks, Vectors
 from distcat.methods.multilevel import contract, membership
 from distcat.methods.neighbours import nearest
-
-Blocks = Iterable[tuple[np.ndarray, np.ndarray]]  # images' numbers and their vectors, a block at a time
 
 
 @dataclass(frozen=True)
@@ -28,14 +26,25 @@ class Groups:
         return Groups(contract(self.weights, labels), members @ self.sizes, members @ self.sums)
 
 
-def summed_vectors(labels: np.ndarray, vectors: Blocks) -> np.ndarray:
+def summed_vectors(labels: np.ndarray, vectors: Vectors) -> np.ndarray:
     """(m, V) sum of each label's vectors."""
-    count = labels.max() + 1
-    # Sums of float16 values are exact in float64, so the order of the blocks cannot matter.
-    parts = (
-        membership(labels[numbers], count).T @ block.astype(np.float16).astype(float) for numbers, block in vectors
-    )
-    return sum(parts, start=next(parts)).astype(np.float32)
+    parts = vectors.map(_summed, labels)
+    sums = np.zeros((labels.max() + 1, max(own.shape[1] for _, own in parts)))
+    for met, own in parts:
+        if len(met):
+            sums[met] += own
+    return sums.astype(np.float32)
+
+
+def _summed(blocks: Blocks, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The labels that occur, and their sums. Sums of float16 values are exact in float64, so order cannot matter."""
+    sums: dict[int, np.ndarray] = {}
+    for numbers, block in blocks:
+        met, places = np.unique(labels[numbers], return_inverse=True)
+        added = membership(places, len(met)).T @ block.astype(np.float16).astype(float)
+        for label, own in zip(met.tolist(), added, strict=True):
+            sums[label] = sums.get(label, 0) + own
+    return np.fromiter(sums, int), np.array(list(sums.values()), ndmin=2)
 
 
 def balanced_mean(vectors: np.ndarray, power: int) -> np.ndarray:

@@ -6,11 +6,12 @@ import numpy as np
 from scipy.sparse import csr_array
 from scipy.special import rel_entr
 
-from distcat.methods import fitted
+from distcat.methods import fitted, passes
 from distcat.methods.agglomeration import agglomerate, average_linkage, conductance_linkage, cut_tree
-from distcat.methods.cuts import micro_clusters, normalised_cuts
-from distcat.methods.groups import Blocks, Groups, summed_vectors
-from distcat.methods.multilevel import contract, vote
+from distcat.methods.cuts import normalised_cuts
+from distcat.methods.divided import Graph, Vectors
+from distcat.methods.groups import Groups, summed_vectors
+from distcat.methods.multilevel import contract
 from distcat.methods.spectral import MICRO_CLUSTERS, spectral_cut
 
 MICRO_SIZE = 64  # A large archive gets more micro-clusters, of this many images on average.
@@ -34,10 +35,12 @@ class Hierarchy:
     affinities: np.ndarray
 
 
-def build_hierarchy(graph: csr_array, vectors: Blocks, seed: int) -> Hierarchy:
+def build_hierarchy(graph: Graph, vectors: Vectors, seed: int) -> Hierarchy:
     """The vectors are centred on the archive, also where the graph is of a part of it."""
-    images = graph.shape[0]
-    micro = micro_clusters(graph, max(MICRO_CLUSTERS, images // MICRO_SIZE), seed)
+    images = graph.size
+    # Past a million images they grow, since the driver holds them and the edges between them.
+    count = min(images // MICRO_SIZE, int(16 * images**0.5))
+    micro = passes.micro_clusters(graph, max(MICRO_CLUSTERS, count), seed)
     sums = summed_vectors(micro, vectors)
     groups = _groups(graph, micro, sums)
     merges, _ = agglomerate(groups, average_linkage)
@@ -67,10 +70,12 @@ def levels(hierarchy: Hierarchy) -> dict[str, int]:
     }
 
 
-def split(hierarchy: Hierarchy, graph: csr_array, k: int, seed: int) -> np.ndarray:
+def split(hierarchy: Hierarchy, graph: Graph, k: int, seed: int) -> np.ndarray:
     """(n,) labels of exactly k categories, 1 <= k <= n."""
-    if k == 1 or 2 * k > len(hierarchy.sums):
-        return normalised_cuts(graph, k, seed)
+    if k == 1:
+        return np.zeros(graph.size, np.int32)
+    if 2 * k > len(hierarchy.sums):
+        return normalised_cuts(passes.gather(graph), k, seed)
     groups = _groups(graph, hierarchy.micro, hierarchy.sums)
     labels = spectral_cut(groups, k, seed)
 
@@ -88,8 +93,8 @@ def split(hierarchy: Hierarchy, graph: csr_array, k: int, seed: int) -> np.ndarr
     return _polished(graph, labels[hierarchy.micro])
 
 
-def _groups(graph: csr_array, micro: np.ndarray, sums: np.ndarray) -> Groups:
-    return Groups(contract(graph, micro), np.bincount(micro), sums)
+def _groups(graph: Graph, micro: np.ndarray, sums: np.ndarray) -> Groups:
+    return Groups(passes.contract(graph, micro), np.bincount(micro), sums)
 
 
 def _regrouped(groups: Groups, labels: np.ndarray, k: int) -> np.ndarray:
@@ -130,9 +135,9 @@ def _severed(groups: Groups, labels: np.ndarray) -> float:
     return (1 - kept) / max(1 - by_chance, 1e-12)
 
 
-def _polished(graph: csr_array, labels: np.ndarray) -> np.ndarray:
+def _polished(graph: Graph, labels: np.ndarray) -> np.ndarray:
     """Each image joins the category that its edges weigh most, but a category that all would leave stays as it was."""
-    voted = vote(graph, labels, np.arange(len(labels)))
+    voted = passes.vote(graph, labels)
     while len(lost := np.setdiff1d(labels, voted)):
         voted = np.where(np.isin(labels, lost), labels, voted)
     return voted

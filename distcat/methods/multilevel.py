@@ -41,7 +41,7 @@ def coarsen(graph: csr_array, size: int, floor: int, seed: int) -> tuple[list[cs
         volumes = _volumes(graph)
         cap = slack * volumes.sum() / max(size, 1.5 * nodes / GROWTH)
         labels = renumber(_gather(*_arrays(graph), volumes, random.permutation(nodes), cap, floor))
-        if labels.max() >= 0.8 * nodes:
+        if labels.max() >= min(0.8 * nodes, nodes - 1):
             slack *= 1.5
         if labels.max() + 1 < nodes:
             graph = contract(graph, labels)

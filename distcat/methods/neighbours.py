@@ -1,16 +1,36 @@
-"""Nearest neighbours by Euclidean distance, a block at a time, and the IVF partitions that narrow a large search."""
+"""Nearest neighbours by Euclidean distance, a block at a time."""
 
 from collections.abc import Iterable
-from typing import Any
 
 import numpy as np
 
-from distcat.methods.codebook import fit_kmeans
 from distcat.methods.compiled import kernel
 
-_EXACT_LENGTH = 2000  # Rounded vectors no longer than this have dot products that float32 holds exactly.
+_STEP = 512  # queries at once, whose products then stay in the cache
 
 Nearest = tuple[np.ndarray, np.ndarray]  # numbers and distances
+
+
+class Search:
+    """The nearest candidates so far. `own` has each query's own number, which it is never given."""
+
+    def __init__(self, queries: np.ndarray, own: np.ndarray, count: int) -> None:
+        self._queries, self._own = queries, own.astype(np.int32)
+        self._numbers = np.full((len(queries), count), -1, np.int32)
+        self._costs = np.full((len(queries), count), np.inf, np.float32)  # Squared distances, less the query's length.
+
+    def compare(self, block: np.ndarray, vectors: np.ndarray, askers: np.ndarray | None = None) -> None:
+        """Offer candidates, by their numbers and vectors, to these queries or to all."""
+        askers = np.arange(len(self._queries)) if askers is None else askers
+        block, doubled, lengths = block.astype(np.int32), -2 * vectors.T, np.einsum("nd,nd->n", vectors, vectors)
+        for start in range(0, len(askers), _STEP):
+            some = askers[start : start + _STEP]
+            products = self._queries.take(some, axis=0) @ doubled
+            _keep_nearest(products, lengths, block, some, self._own, self._numbers, self._costs)
+
+    def found(self) -> Nearest:
+        squared = self._costs + np.einsum("qd,qd->q", self._queries, self._queries)[:, None]
+        return self._numbers, np.sqrt(squared.clip(min=0))
 
 
 def nearest(
@@ -18,17 +38,12 @@ def nearest(
 ) -> Nearest:
     """The `count` nearest candidates of each query, nearest first, as (Q, count) numbers and distances.
 
-    `blocks` yields the candidates' ascending numbers and their vectors. `own` has each query's own number, which it is
-    never given. Where candidates run out, the number is -1 and the distance infinite.
+    `blocks` yields the candidates' numbers and vectors. Where they run out, the number is -1 and the distance infinite.
     """
-    numbers = np.full((len(queries), count), -1, np.int32)
-    costs = np.full((len(queries), count), np.inf, np.float32)  # Squared distance, less the query's squared length.
-    doubled = -2 * queries
+    search = Search(queries, own, count)
     for block, vectors in blocks:
-        lengths = np.einsum("nd,nd->n", vectors, vectors)
-        _keep_nearest(doubled @ vectors.T, lengths, block.astype(np.int32), own.astype(np.int32), numbers, costs)
-    squared = costs + np.einsum("qd,qd->q", queries, queries)[:, None]
-    return numbers, np.sqrt(squared.clip(min=0))
+        search.compare(block, vectors)
+    return search.found()
 
 
 def nearest_of_both(one: Nearest, other: Nearest) -> Nearest:
@@ -38,43 +53,28 @@ def nearest_of_both(one: Nearest, other: Nearest) -> Nearest:
     return np.take_along_axis(numbers, best, 1), np.take_along_axis(distances, best, 1)
 
 
-def learn_partitions(sample: np.ndarray, partitions: int, seed: int) -> np.ndarray:
-    options: dict[str, Any] = {
-        "init": "random",
-        "n_init": 1,
-        "batch_size": 4096,
-        "max_iter": 10,
-        "compute_labels": False,
-    }
-    return fit_kmeans(sample, partitions, seed, in_batches=True, **options).cluster_centers_
-
-
-def nearest_partitions(vectors: np.ndarray, centres: np.ndarray, count: int) -> np.ndarray:
-    """Each vector's nearest partitions, nearest first.
-
-    The arithmetic is on whole numbers: BLAS rounds a row by its place in the batch, and file order must not matter.
-    """
-    scale = _EXACT_LENGTH / 2 / max(float(np.linalg.norm(centres, axis=1).max()), 1e-9)
-    rounded = np.round(centres * scale)
-    cost = np.einsum("cd,cd->c", rounded, rounded) - 2 * (np.round(vectors * scale) @ rounded.T)
-    return np.argsort(cost, axis=1, kind="stable")[:, :count].astype(np.int32)
-
-
 @kernel
 def _keep_nearest(
     products: np.ndarray,
     lengths: np.ndarray,
     block: np.ndarray,
+    askers: np.ndarray,
     own: np.ndarray,
     numbers: np.ndarray,
     costs: np.ndarray,
 ) -> None:
-    """Insert a block into each query's sorted list. Few candidates get in, so this is mostly one comparison each."""
+    """Insert a block into each query's sorted list. Few candidates get in."""
     last = costs.shape[1] - 1
-    for query in range(len(own)):
+    for row in range(len(askers)):
+        query = askers[row]
         worst = costs[query, last]
+        is_met = False
+        for candidate in range(len(block)):  # Without a branch, this takes many at a time.
+            is_met |= products[row, candidate] + lengths[candidate] < worst
+        if not is_met:
+            continue
         for candidate in range(len(block)):
-            cost = products[query, candidate] + lengths[candidate]
+            cost = products[row, candidate] + lengths[candidate]
             if cost < worst and block[candidate] != own[query]:
                 place = last
                 while place and cost < costs[query, place - 1]:

@@ -4,8 +4,8 @@ import numpy as np
 from scipy.sparse import csr_array, diags_array
 from scipy.sparse.csgraph import connected_components
 
+from distcat.methods.divided import Vectors, graph_of
 from distcat.methods.graph import Matches, directed_graph
-from distcat.methods.groups import Blocks
 from distcat.methods.hierarchy import build_hierarchy, natural_count, split
 from distcat.methods.multilevel import contract, membership, renumber, vote
 from distcat.settings import CutSettings
@@ -16,19 +16,20 @@ APART = (
 )
 
 
-def place(matches: Matches, labels: np.ndarray, vectors: Blocks, settings: CutSettings, seed: int) -> np.ndarray:
+def place(matches: Matches, labels: np.ndarray, vectors: Vectors, settings: CutSettings, seed: int) -> np.ndarray:
     """Labels for every image. The new ones have -1, and the others never change. New categories follow the old.
 
-    `vectors` are the new images', numbered from 0 and centred on the archive.
+    `matches` and `vectors` are the new images'. The vectors are numbered from 0, and centred on the archive.
     Old images' shortlists do not name new ones, so only what the new images say counts.
     """
     new, old, known = np.flatnonzero(labels < 0), np.flatnonzero(labels >= 0), labels.max() + 1
     if not len(new):
         return labels
-    wishes = directed_graph(matches, settings.model_copy(update={"method": "hierarchy"}))
-    to_old = wishes[new][:, old]
-    among_new = wishes[new][:, new]
-    batch = (among_new + among_new.T) / 2
+    rows = directed_graph(matches, settings.model_copy(update={"method": "hierarchy"}), len(labels))
+    to_old, among_new = rows[:, old], rows[:, new]
+    starts = rows.indptr[np.searchsorted(new, np.arange(len(labels) + 1))]
+    wishes = csr_array((rows.data, rows.indices, starts), shape=(len(labels),) * 2)  # The old images' rows are empty.
+    batch = graph_of((among_new + among_new.T) / 2)
     hierarchy = build_hierarchy(batch, vectors, seed)
     groups = split(hierarchy, batch, natural_count(hierarchy), seed)
 

@@ -8,7 +8,8 @@ from collections.abc import Callable
 import numpy as np
 from scipy.sparse import csr_array
 
-from distcat.methods.groups import Blocks, unit_rows
+from distcat.methods.divided import Blocks
+from distcat.methods.groups import unit_rows
 
 SHARPNESS = 10.0  # A cosine with a class's mean, in logits.
 SMOOTHING = 0.02  # added to a class's share of the neighbours' votes

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from distcat.cluster.graph import Archive
 from distcat.cluster.job import Job
 from distcat.methods.decisions import settle
 from distcat.methods.graph import ranked
@@ -19,6 +20,7 @@ from distcat.stages.codebook import codebook
 from distcat.stages.cut import check_cut, cut
 from distcat.stages.dedupe import dedupe
 from distcat.stages.encode import encode
+from distcat.stages.index import index
 from distcat.stages.match import match
 from distcat.stages.shortlist import shortlist
 from distcat.storage.edges import Edges
@@ -76,14 +78,16 @@ def run_trial(job: Job, features: Table, files: pd.DataFrame, trial: Trial) -> O
     files = dedupe(job, features, files[files["path"].isin(trial.classes.index)])
     images = Images.kept(features, files)
     encoding = encode(job, images, codebook(job, images))
-    edges = match(job, shortlist(job, images, encoding))
-    found = cut(job, encoding, edges)
+    indexed = index(job, images, encoding)
+    edges = match(job, shortlist(job, images, encoding, indexed))
+    archive, matches = Archive(encoding, edges, indexed), edges.read()
+    found = cut(job, archive)
 
-    table = with_categories(files, settle(assign(job, files, encoding, edges, found, None, []), []))
+    table = with_categories(files, settle(assign(job, files, archive, found, None, []), []))
     table["class"] = pd.factorize(table["path"].map(trial.classes))[0]
     kept = table[table["image"].isin(images.ids) & (table["duplicate_of"] == "")].sort_values("image")
-    best_first = np.argsort(-ranked(edges.matches, job.settings.cut), axis=1, kind="stable")
-    neighbours = np.take_along_axis(edges.matches.neighbours, best_first, axis=1)
+    best_first = np.argsort(-ranked(matches, job.settings.cut), axis=1, kind="stable")
+    neighbours = np.take_along_axis(matches.neighbours, best_first, axis=1)
     curve = retrieval_curve(neighbours, kept["class"].to_numpy()) if len(kept) else np.zeros(neighbours.shape[1])
     usable = table[table["status"] == "ok"]
     row = {
@@ -99,4 +103,4 @@ def run_trial(job: Job, features: Table, files: pd.DataFrame, trial: Trial) -> O
         **agreement(table["class"].to_numpy(), table["category"].to_numpy()),
         "first_match": float(curve[0]),
     }
-    return Outcome(trial, row, curve, replace(edges), found)  # The copy of `edges` holds nothing in memory.
+    return Outcome(trial, row, curve, edges, found)

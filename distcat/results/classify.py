@@ -142,7 +142,7 @@ def _judge(job: Job, result: Result, task: Task) -> tuple[list[str], Verdicts, E
         sample = images[:SAMPLE]
         weigh = Weigher(classes, space.of(sample), multimodal.first(SAMPLE) if multimodal else None)
         evidence = _gathered(job, result, weigh, space, multimodal)
-        verdicts = method.classify(evidence, classes, result.edges.matches, given)
+        verdicts = method.classify(evidence, classes, result.edges.read(), given)
     if not multimodal or has_own_vectors(result, job.settings):
         return names, verdicts, evidence
 
@@ -153,7 +153,7 @@ def _judge(job: Job, result: Result, task: Task) -> tuple[list[str], Verdicts, E
         places, vectors = embed(job, result, doubtful)
         with job.stage("classify"):
             evidence.put(places, weigh(space.of(images[places]), vectors))
-            verdicts = method.classify(evidence, classes, result.edges.matches, given)
+            verdicts = method.classify(evidence, classes, result.edges.read(), given)
     return names, verdicts, evidence
 
 

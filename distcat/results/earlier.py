@@ -11,13 +11,14 @@ from distcat.methods.assignments import Assignments, find
 from distcat.results.result import Result
 from distcat.stages.codebook import CODEBOOK
 from distcat.stages.encode import WEIGHTS, WORDS
-from distcat.stages.extract import feature_table, read_facts, unsettled
+from distcat.stages.extract import count_unsettled
 from distcat.stages.match import EDGES
 from distcat.stages.shortlist import SHORTLIST
-from distcat.storage.edges import Inherited
+from distcat.storage.edges import Inherited, is_whole
 from distcat.storage.images import Images, file_keys
 from distcat.storage.snapshot import Snapshot
 from distcat.storage.tables import Damaged, Table
+from distcat.storage.texts import places_of
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,7 @@ class Kept:
         """What an `add` did, in words."""
         assert self.assignments and self.paths is not None
         files, usable = result.files, result.usable
-        stayed = int((pd.Index(self.paths).get_indexer(files["path"]) >= 0).sum())
+        stayed = int((places_of(files["path"], self.paths) >= 0).sum())
         is_new = self.assignments.places_of_groups(usable["image"].to_numpy(), usable["keeper"].to_numpy()) < 0
         started = [number for number in result.all_names if number >= self.assignments.next_number]
         return (
@@ -64,7 +65,7 @@ def is_up_to_date(job: Job, snapshot: Snapshot, listing: pd.DataFrame) -> bool:
         return (
             result.settings == job.settings
             and all(np.array_equal(listed[name], result.files[name]) for name in listed)
-            and not unsettled(file_keys(listing), read_facts(feature_table(job.store, job.settings))).any()
+            and not count_unsettled(job, listing)
         )
     except Damaged:
         return False
@@ -100,13 +101,15 @@ def kept_of(earlier: Result | None, job: Job, files: pd.DataFrame, images: Image
     graph_stands = (
         earlier.settings.model_copy(update={"cut": job.settings.cut}) == job.settings
         and (earlier.table("features").name, earlier.pointer["versions"]) == (images.features.name, graph_versions())
-        and all(table.has() for table in (codebook, weights, edges))
+        and codebook.has()
+        and weights.has()
+        and is_whole(edges)
     )
     if not graph_stands:
         return kept
-    return replace(
-        kept, codebook=codebook, weights=weights, edges=_inherited(earlier, files, images), index=earlier.index
-    )
+    # A cut divides the graph by its index, which must then have all the images.
+    index = earlier.index if categories else None
+    return replace(kept, codebook=codebook, weights=weights, edges=_inherited(earlier, files, images), index=index)
 
 
 def _is_the_same_archive(earlier: Result, files: pd.DataFrame, images: Images) -> bool:
@@ -121,7 +124,7 @@ def _inherited(earlier: Result, files: pd.DataFrame, images: Images) -> Inherite
     """An image takes over its own edges, or else those of the copy that it replaces."""
     old = earlier.edges.images.ids
     places = find(old, images.ids)
-    members = files[(files["status"] == "ok") & files["keeper"].isin(images.ids[places < 0])]
+    members = files.loc[(files["status"] == "ok") & files["keeper"].isin(images.ids[places < 0]), ["image", "keeper"]]
     before = earlier.assignments.places_of_groups(members["image"].to_numpy(), members["keeper"].to_numpy())
     replaced = np.where(before >= 0, find(old, earlier.assignments.ids[before]), -1)
     is_free = ~np.isin(replaced, places) & ~pd.Series(replaced).duplicated().to_numpy()

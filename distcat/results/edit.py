@@ -46,7 +46,7 @@ def _journal(result: Result) -> list[Entry]:
 def _record(result: Result, journal: list[Entry], entry: Entry | None, note: Note) -> None:
     """All is checked before this takes the lease, so that a refused file does not leave the run looking failed."""
     folder, edges = result.store.folder.real, result.edges
-    edges.matches  # noqa: B018 (the report needs them, and damage must show before the entry is written)
+    edges.divided().map(id)  # The report needs them, and damage must show before the entry is written.
     with brief_lease(folder, "edit") as lease:
         migrate(folder)
         snapshot = require_snapshot(folder)

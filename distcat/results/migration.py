@@ -23,7 +23,7 @@ from distcat.settings import Settings
 from distcat.stages import extract
 from distcat.stages.encode import WORDS, lacking_words, write_words
 from distcat.storage.chunks import SHARD_ROWS
-from distcat.storage.edges import Edges, Inherited, as_arrays
+from distcat.storage.edges import Shortlists, write_edges
 from distcat.storage.folder import Folder, Overlay
 from distcat.storage.images import Images, file_keys, image_ids, reserve_shards, with_features
 from distcat.storage.journal import keep_shown, read_shown, write_entry
@@ -220,8 +220,10 @@ def _convert_graph(
     if len(images):
         write_words(encoding.codebook, words, settings.features.binary, lacking_words(words, images))
     kept = files[files["image"].isin(images.ids)].drop_duplicates("image").sort_values("image")
-    matches = Inherited(Edges(graph, nodes), kept["node"].to_numpy(), is_whole=False).renumbered()
-    store.table(names["edges"]).finish(0, as_arrays(matches))
+    places = np.full(len(nodes), -1)
+    places[kept["node"].to_numpy()] = np.arange(len(kept))
+    shortlists = Shortlists.from_arrays(graph.summary() | {"images": np.arange(len(nodes))})
+    write_edges(store.table(names["edges"]), images, shortlists.renumbered(places))
 
 
 def _journal(folder: Folder) -> list[Entry]:

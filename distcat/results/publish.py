@@ -88,7 +88,7 @@ def _file_similarity(result: Result) -> sparse.csr_array:
     files, size = result.kept_files.astype(np.int32), len(result.files)
     nodes = np.argsort(files)
     # Rows are reordered and columns renamed in place, since this matrix is the largest thing that the driver holds.
-    edges = similarity_matrix(result.edges.matches, result.settings.cut)[nodes]
+    edges = similarity_matrix(result.edges.read(), result.settings.cut)[nodes]
     edges.indices[:] = files[edges.indices]
     starts = edges.indptr[np.searchsorted(files[nodes], np.arange(size + 1))]
     matrix = sparse.csr_array((edges.data, edges.indices, starts), shape=(size, size))

@@ -7,7 +7,6 @@ import numpy as np
 from distcat.cluster import partitions
 from distcat.errors import UsageError
 from distcat.features.decoding import BadImage, NotAnImage
-from distcat.methods.assignments import find
 from distcat.methods.graph import Matches, match_costs
 from distcat.methods.neighbours import nearest
 from distcat.results.describing import Describer
@@ -15,9 +14,9 @@ from distcat.results.result import Result
 from distcat.results.revising import require_features
 from distcat.sources.reading import read_url
 from distcat.sources.walking import shown
-from distcat.stages.index import partitions_near
 from distcat.stages.match import score
 from distcat.storage.images import LOCAL_FEATURES, content_hash, image_ids
+from distcat.storage.index import Index, Reader
 from distcat.storage.rows import take
 from distcat.storage.tables import Arrays
 from distcat.storage.urls import absolute, redact
@@ -32,9 +31,8 @@ class Finder:
         require_features(result)
         self._result, self._images, self._space = result, result.edges.images, result.encoding.space
         self._describer, words = Describer(result), len(result.encoding.codebook.summary()["words"])
-        self._index = result.index.summary() if result.index else None
-        indexed = self._index["ids"] if self._index else self._images.ids[:0]
-        self._others = np.flatnonzero(find(indexed, self._images.ids) < 0)
+        self._index = result.index and Index(result.index, self._images)
+        self._others = self._index.others if self._index else np.arange(len(self._images))
         self._arrays = take(self._space.columns, self._images.rows[self._others])
         width = words + sum(self._arrays[name].shape[1] for name in ("vectors", "multimodal") if name in self._arrays)
         size = 4 * len(self._others) * width
@@ -60,15 +58,13 @@ class Finder:
     def _candidates(self, vector: np.ndarray, least: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Blocks of images and their vectors: those that no index has, and those of its nearest partitions."""
         yield from self._blocks or self._space.blocks(self._arrays, self._others)
-        if not (self._result.index and self._index):
+        if not (index := self._index):
             return
-        wanted = max(partitions.EXACT_IMAGES, least)
-        for arrays, ids in partitions_near(self._result.index, self._index, vector):
-            places = find(self._images.ids, ids)
-            yield from self._space.blocks(
-                {name: rows[places >= 0] for name, rows in arrays.items()}, places[places >= 0]
-            )
-            if (wanted := wanted - int((places >= 0).sum())) <= 0:
+        wanted, reader = max(partitions.EXACT_IMAGES, least), Reader(index.table, self._space, lambda: index.places)
+        nearest_first = np.argsort(np.linalg.norm(index.centres - vector, axis=1), kind="stable")
+        for images, vectors in reader.blocks(nearest_first.tolist()):
+            yield images, vectors
+            if (wanted := wanted - len(images)) <= 0:
                 return
 
     def _stored(self, image: str) -> Arrays | None:

@@ -30,7 +30,7 @@ def suspects(result: Result, labels: Labels | None, note: Note, first_source: st
     if len(names) < 2:
         raise UsageError("Labels are judged against each other. Give labels of two classes or more.")
     images = result.edges.images
-    matrix = similarity_matrix(result.edges.matches, result.settings.cut)
+    matrix = similarity_matrix(result.edges.read(), result.settings.cut)
     vectors = partial(result.encoding.space.centred(images).read, images)
     others, margins = suspicion(matrix, vectors, result.nodes[files], numbers)
     scores = margins.round(3)

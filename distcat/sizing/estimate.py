@@ -13,21 +13,21 @@ import numpy as np
 import pandas as pd
 from rich.filesize import decimal as size
 
-from distcat.cluster import partitions, shuffle
+from distcat.cluster import partitions, search, shuffle
 from distcat.cluster.extraction import stored_weights
 from distcat.cluster.job import Job
 from distcat.cluster.tasks import Task
 from distcat.errors import DistcatError, UsageError
 from distcat.features.backbones import backbone_of, prepare
 from distcat.features.decoding import IMAGE_SUFFIXES
+from distcat.methods.ivf import LIST_IMAGES
 from distcat.progress import clock
 from distcat.settings import Settings
 from distcat.sizing.sample import Costs, FileCosts, ImageCosts, learning_costs, measure
 from distcat.stages import match
-from distcat.stages.extract import feature_table, read_facts, unsettled
+from distcat.stages.extract import count_unsettled, feature_table
 from distcat.storage import rows
 from distcat.storage.folder import Folder
-from distcat.storage.images import file_keys
 from distcat.storage.tables import Damaged
 
 _TASKS, _TASK_FILES = 8, 48  # The sample: a task for each worker thread, up to this many, so that they compete.
@@ -111,7 +111,7 @@ def _estimate(job: Job, listing: pd.DataFrame, new: int, adding: bool, model: by
     learn_seconds, learning = learning_costs(descriptors, settings)
     images = files * file.images
     edges, held = images * min(settings.shortlist.size, images), images * costs.local_bytes
-    compared = images if images <= partitions.EXACT_IMAGES else partitions.PROBES * partitions.PARTITION_IMAGES
+    compared = images if images <= partitions.EXACT_IMAGES else search.PROBES * LIST_IMAGES
     each_image = costs.encode_seconds + compared * (costs.search_seconds + costs.dedupe_seconds)
     searched = new / files if adding else 1  # An `add` searches for its new images alone, and learns no codebook.
     spread = new * file.extract_seconds + searched * (images * each_image + edges * costs.match_seconds)
@@ -180,7 +180,7 @@ def _sampled(job: Job, listing: pd.DataFrame, model: bytes, threads: int) -> Cos
 def _to_extract(job: Job, listing: pd.DataFrame) -> int:
     """A renamed file counts, since only reading it shows that it is known."""
     try:
-        return int(unsettled(file_keys(listing), read_facts(feature_table(job.store, job.settings))).sum())
+        return count_unsettled(job, listing)
     except Damaged:
         return len(listing)
 

@@ -17,15 +17,18 @@ _NAMELESS = f"{PREFIX}rows with no path"
 def list_embeddings(embeddings: Embeddings, spread: Spread) -> pd.DataFrame:
     """A row for each path of the file, in the file's order."""
     rows = pd.concat(spread(embeddings.index, embeddings.spans()), ignore_index=True)
-    rows.loc[rows["path"].duplicated(keep=False), "problem"] = _REPEATED
-    rows.loc[rows["path"] == "", ["path", "problem"]] = embeddings.location, _NAMELESS
-    rows = rows.drop_duplicates("path", ignore_index=True)
+    is_repeated, is_nameless = rows["path"].duplicated(keep=False), rows["path"] == ""
+    if (is_repeated | is_nameless).any():
+        rows.loc[is_repeated, "problem"] = _REPEATED
+        rows.loc[is_nameless, ["path", "problem"]] = embeddings.location, _NAMELESS
+        rows = rows.drop_duplicates("path", ignore_index=True)
     rows["vector"] = rows["vector"].where(rows["problem"] == "", "")
     if (rows["problem"] != "").all():
         path, problem = rows[["path", "problem"]].iloc[0]
         raise UsageError(f"No row of {embeddings.location} can be used ({path}: {problem}). Compute them again.")
-    blanks = {name: "" if kind is str else 0 for name, kind in COLUMNS.items() if name not in rows}
-    return rows.assign(**blanks | {"stamp": rows["vector"]}).astype(COLUMNS)
+    blanks = {str: pd.Series("", rows.index, str), "int64": pd.Series(0, rows.index)}  # Shared by their columns.
+    unknown = {name: blanks[kind] for name, kind in COLUMNS.items() if name not in rows}
+    return rows.assign(**unknown | {"stamp": rows["vector"]})
 
 
 def with_embeddings(listing: pd.DataFrame, rows: pd.DataFrame, suffixes: tuple[str, ...]) -> pd.DataFrame:

@@ -7,25 +7,23 @@ import numpy as np
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
+from distcat.cluster.graph import Archive
 from distcat.cluster.job import Job
 from distcat.methods.assignments import Assignments, find, most_common
-from distcat.methods.confidence import confidence, outlier_scores
 from distcat.methods.decisions import Entry, decide, entry_of
-from distcat.methods.graph import similarity_matrix
+from distcat.methods.divided import vectors_of
+from distcat.methods.multilevel import renumber
 from distcat.methods.placement import place
-from distcat.storage.edges import Edges
 from distcat.storage.rows import without_cache
-from distcat.storage.space import Encoding
 from distcat.storage.tables import Table
 
 _LEVELS = ("coarser", "normal", "finer")
 
 
 @dataclass(frozen=True)
-class _Archive:
+class _Placing:
     job: Job
-    encoding: Encoding
-    edges: Edges
+    archive: Archive
     journal: list[Entry]
     nodes: np.ndarray  # Where the images that have edges are among the kept ones.
     before: np.ndarray  # Where each kept image was in the earlier assignments, or -1.
@@ -34,8 +32,7 @@ class _Archive:
 def assign(
     job: Job,
     files: pd.DataFrame,
-    encoding: Encoding,
-    edges: Edges,
+    archive: Archive,
     cut: Table | None,
     earlier: Assignments | None,
     journal: list[Entry],
@@ -47,11 +44,11 @@ def assign(
     before = earlier.places_of_groups(contents, keepers) if earlier else np.full(len(ids), -1)
     copies, copy_of = _copies(contents, keepers, earlier, before)
     unplaced = replace(Assignments.plain(ids, np.full(len(ids), -1)), copies=copies, copy_of=copy_of)
-    archive = _Archive(job, encoding, edges, journal, find(ids, edges.images.ids), before)
+    placing = _Placing(job, archive, journal, find(ids, archive.edges.images.ids), before)
     if cut:
-        return _with_followers(archive, _from_cut(archive, unplaced, cut), earlier)
+        return _with_followers(placing, _from_cut(placing, unplaced, cut), earlier)
     assert earlier
-    return _grown(archive, unplaced, earlier)
+    return _grown(placing, unplaced, earlier)
 
 
 def _copies(
@@ -68,10 +65,10 @@ def _copies(
     return np.sort(copies), copy_of[np.argsort(copies)]
 
 
-def _from_cut(archive: _Archive, unplaced: Assignments, cut: Table) -> Assignments:
+def _from_cut(placing: _Placing, unplaced: Assignments, cut: Table) -> Assignments:
     """Images without features make a last category of their own or, where k was given, join the largest."""
-    found, count, nodes = cut.summary(), len(unplaced.ids), archive.nodes
-    is_k_given = isinstance(archive.job.settings.cut.k, int)
+    found, count, nodes = cut.summary(), len(unplaced.ids), placing.nodes
+    is_k_given = isinstance(placing.job.settings.cut.k, int)
     blank = 0 if is_k_given else int(found["labels"].max(initial=-1)) + 1
     labels, sure, stray = np.full(count, blank), np.zeros(count, np.float32), np.ones(count, np.float32)
     labels[nodes], sure[nodes], stray[nodes] = found["labels"], found["confidence"], found["outlier_score"]
@@ -86,26 +83,26 @@ def _from_cut(archive: _Archive, unplaced: Assignments, cut: Table) -> Assignmen
     )
 
 
-def _with_followers(archive: _Archive, found: Assignments, earlier: Assignments | None) -> Assignments:
+def _with_followers(placing: _Placing, found: Assignments, earlier: Assignments | None) -> Assignments:
     """Where a person's categories have taken most of one of the cut's, its others may join them by their edges."""
-    decided = decide(found, archive.journal)
+    decided = decide(found, placing.journal)
     is_own, size = entry_of(decided.labels) >= 0, found.labels.max() + 1
-    was_seen = (archive.before >= 0) & (earlier.follows[archive.before] < 0) if earlier else ~is_own
+    was_seen = (placing.before >= 0) & (earlier.follows[placing.before] < 0) if earlier else ~is_own
     taken = np.bincount(found.labels[is_own], minlength=size)
     left = np.bincount(found.labels[~is_own & was_seen], minlength=size)
     is_open = (taken > left)[found.labels] & ~is_own & (decided.moved_by < 0)
-    if not is_open[archive.nodes].any():
+    if not is_open[placing.nodes].any():
         return found
-    with archive.job.stage("assign"), threadpool_limits(1), without_cache():
-        images, guides = _placed(archive, np.where(is_open, -1, decided.labels))
+    with placing.job.stage("assign"), threadpool_limits(1), without_cache():
+        images, guides = _placed(placing, np.where(is_open, -1, decided.labels))
     joins = (guides >= 0) & is_own[guides]
     found.follows[images[joins]] = decided.labels[guides[joins]]
     found.guides[images[joins]] = found.ids[guides[joins]]
     return found
 
 
-def _grown(archive: _Archive, unplaced: Assignments, earlier: Assignments) -> Assignments:
-    before, nodes = archive.before, archive.nodes
+def _grown(placing: _Placing, unplaced: Assignments, earlier: Assignments) -> Assignments:
+    before, nodes = placing.before, placing.nodes
     grown = replace(
         earlier,
         ids=unplaced.ids,
@@ -117,13 +114,13 @@ def _grown(archive: _Archive, unplaced: Assignments, earlier: Assignments) -> As
         confidence=np.where(before >= 0, earlier.confidence[before], np.float32(0)),
         outlier_score=np.where(before >= 0, earlier.outlier_score[before], np.float32(1)),
     )
-    decided = np.where(before >= 0, decide(grown, archive.journal).labels, -1)
+    decided = np.where(before >= 0, decide(grown, placing.journal).labels, -1)
     have_left = np.setdiff1d(np.arange(len(earlier.ids)), before)
     has_changed = (before[nodes] < 0).any() or len(have_left) > 0
     if has_changed and len(nodes):
-        with archive.job.stage("assign"), threadpool_limits(1), without_cache():
-            grown = _joined(grown, decided, *_placed(archive, decided))
-            _judge(archive, grown)
+        with placing.job.stage("assign"), threadpool_limits(1), without_cache():
+            grown = _joined(grown, decided, *_placed(placing, decided))
+            _judge(placing, grown)
     if has_changed:
         grown = replace(grown, levels={})  # They were those of another archive.
     return _with_blanks(grown, decided)
@@ -139,19 +136,20 @@ def _with_blanks(grown: Assignments, decided: np.ndarray) -> Assignments:
     return replace(grown, blank=int(grown.labels[blanks[0]]))
 
 
-def _placed(archive: _Archive, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _placed(placing: _Placing, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The images that have edges and no label, and for each the nearest member of the category that it joins.
 
     Those that start the n-th new category have -n in place of a member.
     """
-    nodes, edges, settings = archive.nodes, archive.edges, archive.job.settings
+    nodes, edges, settings = placing.nodes, placing.archive.edges, placing.job.settings
     start, is_old = np.full(len(nodes), -1), labels[nodes] >= 0
     _, first, start[is_old] = np.unique(labels[nodes][is_old], return_index=True, return_inverse=True)
     new = np.flatnonzero(~is_old)
-    vectors = archive.encoding.space.centred(edges.images).read(edges.images[new])
-    placed = place(edges.matches, start, vectors, settings.cut, settings.seed)[new]
+    space, matches = placing.archive.encoding.space.centred(edges.images), edges.of(new)
+    vectors = vectors_of(len(new), partial(space.read, edges.images[new]))
+    placed = place(matches, start, vectors, settings.cut, settings.seed)[new]
 
-    candidates = edges.matches.neighbours[new]
+    candidates = matches.neighbours
     is_fellow = (candidates >= 0) & (start[candidates] == placed[:, None])
     any_member = np.append(np.flatnonzero(is_old)[first], 0)[placed.clip(max=len(first))]
     guides = np.where(is_fellow.any(axis=1), candidates[np.arange(len(new)), is_fellow.argmax(axis=1)], any_member)
@@ -170,10 +168,8 @@ def _joined(grown: Assignments, decided: np.ndarray, images: np.ndarray, guides:
     return replace(grown, next_number=grown.next_number - int(started.min(initial=0)))
 
 
-def _judge(archive: _Archive, grown: Assignments) -> None:
+def _judge(placing: _Placing, grown: Assignments) -> None:
     """Fill in each image's confidence and outlier score."""
-    edges, nodes = archive.edges, archive.nodes
-    matrix = similarity_matrix(edges.matches, archive.job.settings.cut)
-    vectors = partial(archive.encoding.space.centred(edges.images).read, edges.images)
-    grown.confidence[nodes] = confidence(matrix, vectors, np.unique(grown.labels[nodes], return_inverse=True)[1])
-    grown.outlier_score[nodes] = outlier_scores(edges.matches)
+    job, archive, nodes = placing.job, placing.archive, placing.nodes
+    judged = archive.judge(job, "assign", archive.graph(job, "assign"), renumber(grown.labels[nodes]))
+    grown.confidence[nodes], grown.outlier_score[nodes] = judged

@@ -1,26 +1,23 @@
-"""Cut: from the gathered edges to categories, on the driver."""
+"""Cut: from the edges to categories. Workers coarsen a large graph, and the driver cuts what is left."""
 
 from collections.abc import Callable
 from functools import cache, partial
 
 import numpy as np
-from scipy.sparse import csr_array
 from threadpoolctl import threadpool_limits
 
+from distcat.cluster.graph import Archive
 from distcat.cluster.job import Job
 from distcat.errors import UsageError
 from distcat.features.backbones import backbone_of
 from distcat.methods.categorisers import categorise_vectors, check_size, silhouette_k
-from distcat.methods.confidence import confidence, outlier_scores
 from distcat.methods.cuts import eigengap, normalised_cuts
-from distcat.methods.graph import similarity_matrix
-from distcat.methods.groups import Blocks
+from distcat.methods.divided import Graph
 from distcat.methods.hierarchy import Hierarchy, build_hierarchy, levels, split
+from distcat.methods.passes import gather
 from distcat.settings import Settings
-from distcat.storage.edges import Edges
 from distcat.storage.keys import Recipe
 from distcat.storage.rows import without_cache
-from distcat.storage.space import Encoding, Space
 from distcat.storage.tables import Arrays, Table
 
 TREE = Recipe("tree", 1, ("seed", "cut.similarity"))
@@ -39,12 +36,12 @@ def check_cut(settings: Settings, images: int, what: str) -> None:
         check_size(images, settings.features.embedding_length or width, settings.cut.method)
 
 
-def cut(job: Job, encoding: Encoding, edges: Edges) -> Table:
+def cut(job: Job, archive: Archive) -> Table:
     """Each image's `labels`, from the largest category down, `confidence` and `outlier_score`.
 
     A hierarchy adds the number of categories at each granularity, as `coarser`, `normal` and `finer`.
     """
-    images = edges.images
+    images = archive.edges.images
 
     def compute() -> Arrays:
         check_cut(job.settings, len(images), "different images with features")
@@ -52,31 +49,29 @@ def cut(job: Job, encoding: Encoding, edges: Edges) -> Table:
             none = np.zeros(len(images), np.float32)
             return {"labels": none.astype(np.int32), "confidence": none, "outlier_score": none}
         with job.stage("cut"), threadpool_limits(1), without_cache():
-            vectors = partial(encoding.space.centred(images).read, images)
-            matrix = similarity_matrix(edges.matches, job.settings.cut)
-            labels, counts = _labels(job, edges, encoding.space, matrix, vectors())
-            labels = _by_size(labels)
-            return {
-                "labels": labels.astype(np.int32),
-                "confidence": confidence(matrix, vectors, labels).astype(np.float32),
-                "outlier_score": outlier_scores(edges.matches).astype(np.float32),
-            } | {level: np.array(count) for level, count in counts.items()}
+            graph = archive.graph(job, "cut")
+            labels, counts = _labels(job, archive, graph)
+            labels = _by_size(labels).astype(np.int32)
+            sure, stray = archive.judge(job, "cut", graph, labels)
+            found = {"labels": labels, "confidence": sure, "outlier_score": stray}
+            return found | {level: np.array(count) for level, count in counts.items()}
 
-    return job.table(CUT, edges.table.name).once(compute)
+    return job.table(CUT, archive.edges.table.name).once(compute)
 
 
-def _labels(job: Job, edges: Edges, space: Space, matrix: csr_array, blocks: Blocks) -> tuple[np.ndarray, dict]:
+def _labels(job: Job, archive: Archive, graph: Graph) -> tuple[np.ndarray, dict]:
     settings, seed, distance = job.settings.cut, job.settings.seed, job.settings.encode.distance
+    edges, space, matrix = archive.edges, archive.encoding.space, cache(partial(gather, graph))
     counts: dict[str, int] = {}
     into: Callable[..., np.ndarray]
-    own_choice: Callable[[], int | None] = partial(eigengap, matrix, seed)
     if settings.method == "hierarchy":
-        stored = job.table(TREE, edges.table.name).once(lambda: vars(build_hierarchy(matrix, blocks, seed)))
-        tree = Hierarchy(**stored.summary())
-        counts = levels(tree)
-        into, own_choice = partial(split, tree, matrix, seed=seed), lambda: counts[settings.granularity]
+        table = job.table(TREE, edges.table.name)
+        tree = Hierarchy(
+            **table.once(lambda: vars(build_hierarchy(graph, archive.vectors(job, "cut"), seed))).summary()
+        )
+        counts, into = levels(tree), partial(split, tree, graph, seed=seed)
     elif settings.method == "ncut":
-        into = partial(normalised_cuts, matrix, seed=seed)
+        into = partial(normalised_cuts, matrix(), seed=seed)
     else:
         into = partial(categorise_vectors, space.of(edges.images), settings=settings, distance=distance, seed=seed)
     if settings.finds_own_k:
@@ -85,7 +80,9 @@ def _labels(job: Job, edges: Edges, space: Space, matrix: csr_array, blocks: Blo
     if settings.k == "silhouette":
         sample = space.of(edges.images[:_SILHOUETTE_IMAGES])
         return into(silhouette_k(sample, lambda k: into(k)[: len(sample)], distance, seed)), counts
-    return into(own_choice() if settings.k == "auto" else settings.k), counts
+    if settings.k == "auto":
+        return into(counts[settings.granularity] if counts else eigengap(matrix(), seed)), counts
+    return into(settings.k), counts
 
 
 def _by_size(labels: np.ndarray) -> np.ndarray:

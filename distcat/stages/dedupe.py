@@ -11,21 +11,25 @@ import pandas as pd
 from distcat.cluster.copies import HELD_BYTES, confirm_pairs, screen_pairs, signature_vectors, write_outlines
 from distcat.cluster.extraction import PASSES, decode_seconds
 from distcat.cluster.job import Job, chunk_task, joined
-from distcat.cluster.search import search
+from distcat.cluster.partitions import build_index
+from distcat.cluster.search import Question, search
 from distcat.cluster.tasks import Task
 from distcat.features.fingerprint import SIGNATURE_LENGTH
 from distcat.methods import duplicates, versions
 from distcat.methods.assignments import find
 from distcat.methods.duplicates import Verdict, has
 from distcat.sources.reading import is_sequential
+from distcat.storage.edges import Shortlists
 from distcat.storage.images import Images
 from distcat.storage.keys import Recipe
 from distcat.storage.space import Space
 from distcat.storage.tables import Arrays, Table
+from distcat.storage.texts import linked_places
 
 DEDUPE = Recipe("dedupe", 1, ("dedupe",))
 OUTLINES = Recipe("outlines", 1)
 _SHARDS_PER_TASK = 16
+_PROBES = 192  # Signatures are short and do not form categories, so a version may lie many lists away.
 _SCREENED_PER_TASK = 256, 4096  # pairs: the fewest and the most
 _PIXELS_PER_TASK = 100_000_000  # of originals to compare: some seconds' work
 _LEAST_PIXELS = 1_000_000  # that a small picture costs as much as
@@ -37,14 +41,18 @@ def dedupe(job: Job, features: Table, files: pd.DataFrame, earlier: pd.DataFrame
     Given the files of an `earlier` result, its groups stand, and only the other images are compared.
     """
     with job.stage("dedupe"):
-        distinct = files[files["status"] == "ok"].drop_duplicates("image").sort_values("image", ignore_index=True)
-        images = Images.of(features, distinct)
+        usable = np.flatnonzero(files["status"] == "ok")
+        distinct = usable[np.unique(files["image"].to_numpy()[usable], return_index=True)[1]]
+        images = Images.of(features, files[["image", "row", "count"]].iloc[distinct])
         table, outlines = job.table(DEDUPE, images.key), outlines_of(job, features)
         best, main = np.arange(len(distinct)), np.arange(len(distinct))
-        if job.settings.dedupe.copies == "near" and len(signed := np.flatnonzero(distinct["signed"])) > 1:
+        if (
+            job.settings.dedupe.copies == "near"
+            and len(signed := np.flatnonzero(files["signed"].to_numpy()[distinct])) > 1
+        ):
             if table.has() and table.summary()["unread"]:
                 table.clear()
-            pairs = _Pairs(job, table, outlines, images[signed], distinct.iloc[signed])
+            pairs = _Pairs(job, table, outlines, images[signed], files, distinct[signed])
             found = table.once(partial(_group, pairs, earlier)).summary()
             best[signed], main[signed] = signed[found["best"]], signed[found["main"]]
             if unread := int(found["unread"]):
@@ -62,25 +70,41 @@ def outlines_of(job: Job, features: Table) -> Table:
 
 def with_links(files: pd.DataFrame, best: np.ndarray, main: np.ndarray) -> pd.DataFrame:
     """Given the best copy and the main version of each usable image, as places in the order of their ids."""
-    usable = files.loc[files["status"] == "ok", ["image", "path"]]
-    # Among files with equal bytes, the shortest path is likeliest to be the original.
-    named = usable.assign(length=usable["path"].str.len()).sort_values(["image", "length", "path"])
-    named = named.drop_duplicates("image")
-    ids, paths = named["image"].to_numpy(), named["path"].to_numpy()
-    own = find(ids, usable["image"].to_numpy())
-    is_extra = paths[best[own]] != usable["path"].to_numpy()
-    links = {
-        "duplicate_of": np.where(is_extra, paths[best[own]], ""),
-        "duplicate_kind": np.select([best[own] != own, is_extra], ["altered", "identical"], ""),
-        "version_of": np.where(main[own] != best[own], paths[main[own]], ""),
-    }
-    keepers = pd.Series(ids[best[own]], usable.index).reindex(files.index, fill_value=0)
-    return files.assign(**pd.DataFrame(links, usable.index).reindex(files.index, fill_value=""), keeper=keepers)
+    usable = np.flatnonzero(files["status"] == "ok")
+    ids, own = np.unique(files["image"].to_numpy()[usable], return_inverse=True)
+    named = _named_files(files["path"], usable, own)
+    kept, mains = named[best[own]], named[main[own]]
+    is_extra = kept != usable
+
+    def column(texts: pd.Series, places: np.ndarray, is_set: np.ndarray) -> pd.Series:
+        chosen = np.full(len(files), -1)
+        chosen[usable[is_set]] = places[is_set]
+        return pd.Series(texts.array.take(chosen, allow_fill=True, fill_value=""), files.index)
+
+    keepers = np.zeros(len(files), np.uint64)
+    keepers[usable] = ids[best[own]]
+    return files.assign(
+        duplicate_of=column(files["path"], kept, is_extra),
+        duplicate_kind=column(pd.Series(["altered", "identical"]), best[own] == own, is_extra),
+        version_of=column(files["path"], mains, mains != kept),
+        keeper=keepers,
+    )
+
+
+def _named_files(paths: pd.Series, usable: np.ndarray, images: np.ndarray) -> np.ndarray:
+    """The file that stands for each image. Of those with equal bytes, the shortest path is likeliest the original."""
+    named = np.zeros(images.max(initial=-1) + 1, int)
+    named[images] = usable
+    has_twin = np.bincount(images)[images] > 1
+    twins = pd.DataFrame({"image": images[has_twin], "file": usable[has_twin], "path": paths.array[usable[has_twin]]})
+    twins = twins.assign(length=twins["path"].str.len()).sort_values(["length", "path"]).drop_duplicates("image")
+    named[twins["image"]] = twins["file"]
+    return named
 
 
 def _group(pairs: "_Pairs", earlier: pd.DataFrame | None) -> Arrays:
     """Only the images that the earlier result has no group for are searched for."""
-    files = pairs.files
+    files = pairs.all_files[["image", "width", "height", "size", "raw"]].iloc[pairs.places]
     keepers, mains = (_earlier_links(files, earlier, column) for column in ("duplicate_of", "version_of"))
     candidates = pairs.candidates(asking=(keepers < 0) | (mains < 0))
     known = [_linked(keepers), _linked(mains)]
@@ -96,7 +120,7 @@ def _earlier_links(files: pd.DataFrame, earlier: pd.DataFrame | None, column: st
     """Where in `files` each one's link led, or its own place. -1 for a new file, and where the link's end is gone."""
     if earlier is None:
         return np.full(len(files), -1)
-    ends = pd.Index(earlier["path"]).get_indexer(earlier[column])
+    ends = linked_places(earlier[column], earlier["path"])
     now = find(files["image"].to_numpy(), earlier["image"].to_numpy())
     links = np.full(len(files) + 1, -1)  # The last place takes the files that are gone.
     links[now] = np.where(ends < 0, now, now[ends])
@@ -119,7 +143,11 @@ class _Pairs:
     table: Table
     outlines: Table
     images: Images
-    files: pd.DataFrame  # a row for each image
+    all_files: pd.DataFrame
+    places: np.ndarray  # of a file for each image
+
+    def files(self, images: np.ndarray) -> pd.DataFrame:
+        return self.all_files.iloc[self.places[images]]
 
     def candidates(self, asking: np.ndarray) -> np.ndarray:
         """The pairs with close signatures or outlines, of which at least one is `asking`."""
@@ -147,20 +175,26 @@ class _Pairs:
         rows = self.images.rows[pairs[alike]]
 
         def work(batch: np.ndarray) -> Callable[[], Arrays]:
-            files = self.files.iloc[np.unique(pairs[alike[batch]])].sort_values(["container", "offset", "row"])
+            files = self.files(np.unique(pairs[alike[batch]])).sort_values(["container", "offset", "row"])
             placed = {name: array[alike[batch]] for name, array in screened.items()}
             return partial(confirm_pairs, files.to_dict("records"), rows[batch], placed, decode_seconds())
 
         if len(alike):
-            verdicts[alike] |= self._run("confirmed", rows, _loads(self.files, pairs[alike]), work)["verdicts"]
+            verdicts[alike] |= self._run("confirmed", rows, _loads(self.files(pairs[alike].ravel())), work)["verdicts"]
         return verdicts
 
     def _near(self, holder: Table, name: str, least: float, asking: np.ndarray) -> np.ndarray:
         table = self.table.scratch("candidates", name, asking, self.job.settings.seed)
         space = Space(holder, {name: holder}, partial(signature_vectors, name))
-        found = search(self.job, "dedupe", table, space, self.images, np.flatnonzero(asking), duplicates.CANDIDATES)
-        rows, places = np.nonzero(1 - found.distances**2 / 2 >= least)
-        return np.column_stack([found.queries[rows], found.neighbours[rows, places]])
+        question = Question(space, self.images, np.flatnonzero(asking), duplicates.CANDIDATES, _PROBES)
+        index = (
+            build_index(self.job, "dedupe", table.scratch("index"), space, self.images)
+            if question.needs_index
+            else None
+        )
+        found = Shortlists.joined([load() for load in search(self.job, "dedupe", table, question, index).loaders])
+        rows, places = np.nonzero(1 - found.matches.distances**2 / 2 >= least)
+        return np.column_stack([found.images[rows], found.matches.neighbours[rows, places]]).astype(int)
 
     def _written_outlines(self) -> Table:
         features, outlines, shards = self.images.features, self.outlines, sorted(self.images.shards)
@@ -187,9 +221,11 @@ def _tiles(pairs: np.ndarray) -> Iterator[np.ndarray]:
         yield from np.array_split(band[np.argsort(pairs[band, 1])], math.ceil(len(band) / size))
 
 
-def _loads(files: pd.DataFrame, pairs: np.ndarray) -> list[np.ndarray]:
-    """The pairs' places, in batches of even work. Those that read a compressed tar are few, as each costs a pass."""
-    files = files.iloc[pairs.ravel()]
+def _loads(files: pd.DataFrame) -> list[np.ndarray]:
+    """Given two files for each pair, the pairs' places in batches of even work.
+
+    Those that read a compressed tar are few, as each costs a pass.
+    """
     pixels = np.maximum(files["width"].astype(float) * files["height"], _LEAST_PIXELS)
     costs = np.maximum(pixels / _PIXELS_PER_TASK, files["size"] / HELD_BYTES).to_numpy().reshape(-1, 2).sum(axis=1)
     is_streamed = files["container"].map(is_sequential).to_numpy(bool)

@@ -9,8 +9,8 @@ from itertools import groupby
 import numpy as np
 import pandas as pd
 
-from distcat.cluster.embeddings import GivenExtraction, stage_vectors
-from distcat.cluster.extraction import PASSES, Extraction, Fact, as_marker, decode_seconds
+from distcat.cluster.embeddings import GivenExtraction, copy_vectors, stage_vectors
+from distcat.cluster.extraction import PASSES, Extraction, decode_seconds
 from distcat.cluster.job import Job
 from distcat.cluster.tasks import Task
 from distcat.errors import DistcatError
@@ -20,17 +20,15 @@ from distcat.settings import Settings
 from distcat.sources.embeddings import Embeddings
 from distcat.sources.reading import is_sequential
 from distcat.storage.chunks import SHARD_ROWS
-from distcat.storage.images import file_keys, image_ids, reserve_shards, with_features
+from distcat.storage.facts import read_facts, unsettled, with_facts
+from distcat.storage.images import file_keys, reserve_shards, with_features
 from distcat.storage.keys import Recipe
-from distcat.storage.overlap import overlapped
 from distcat.storage.rows import by_shard, row_bytes
 from distcat.storage.tables import Arrays, Store, Table
 
 VERSION = 1  # of decoding, thumbnails and fingerprints. Each backbone has its own beside it.
 _AUDITED_BYTES = 128 * 2**20  # Features this small are checked by every job; others, a chunk as it is read.
 _SMALL_JOB_SHARDS = 16  # A few files go into part-filled shards, so that several workers have something to do.
-_OF_THE_IMAGE = ["row", "reason", "width", "height", "count", "signed", "exif_time", "raw", "plain"]
-_SAME_ID = "other content has the same 64-bit id; changing any byte of the file mends that"
 
 
 @dataclass(frozen=True)
@@ -79,37 +77,39 @@ def extract(
         row_size = row_bytes(dict.fromkeys(features.zarr_arrays, features))
         if 0 < len(features.finished()) * SHARD_ROWS * row_size <= _AUDITED_BYTES:
             features.audit()
-        keys, facts = file_keys(listing), read_facts(features)
-        is_new = unsettled(keys, facts)
+        keys, facts = file_keys(listing), stored_facts(job, "extract", features)
+        is_new = unsettled(keys, facts, decode_seconds())
         job.progress.count(len(listing), "files", done=int((~is_new).sum()))
         if is_new.any():
-            new = listing[is_new].assign(key=keys[is_new])
-            shards = _extract_files(job, model, features, new, facts["hash"][facts["has_image"]], meanwhile, embeddings)
-            facts = pd.concat([facts, read_facts(features, shards)], ignore_index=True)
-        files, used_rows = _with_facts(listing, keys, facts)
+            new = listing.assign(key=keys) if is_new.all() else listing[is_new].assign(key=keys[is_new])
+            hashes = None if facts is None else facts["hash"][facts["has_image"]]
+            shards = _extract_files(job, model, features, new, hashes, meanwhile, embeddings)
+            del new, hashes
+            facts = pd.concat([facts, read_facts(features, shards, job.spread("extract"))], ignore_index=True)
+        assert facts is not None
+        rows = facts["row"].to_numpy()
+        files, is_used = with_facts(listing, keys, facts)
     if not (files["status"] == "ok").any():
         first = files.sort_values("status").iloc[0]
         raise DistcatError(
             f"None of the {len(files):,} files could be used as an image ({first['path']}: {first['reason']}). "
             "Check that they open in an image viewer."
         )
-    used, unused = np.unique(used_rows // SHARD_ROWS), np.setdiff1d(facts["row"], used_rows)
+    used, unused = np.unique(rows[is_used] // SHARD_ROWS), rows[~is_used]
     return Extracted(model, features, set(used.tolist()), unused[np.isin(unused // SHARD_ROWS, used)]), files
 
 
-def read_facts(features: Table, shards: range | None = None) -> pd.DataFrame:
-    """The fields of `Fact` for these shards, or for all that are finished, in order of row."""
-    markers = overlapped(features.summary, shards or sorted(features.finished()))
-    markers.append({name: values[:0] for name, values in as_marker([Fact(0)]).items()})
-    return pd.DataFrame({name: np.concatenate([marker.pop(name) for marker in markers]) for name in list(markers[-1])})
+def stored_facts(job: Job, stage: str, features: Table) -> pd.DataFrame | None:
+    """None where nothing has been extracted."""
+    shards = sorted(features.finished())
+    return read_facts(features, shards, job.spread(stage)) if shards else None
 
 
-def unsettled(keys: np.ndarray, facts: pd.DataFrame) -> np.ndarray:
-    """Which files have to be read: the new ones, those worth another try, and those whose image has been lost."""
-    latest = facts.drop_duplicates("key", keep="last")
-    has_its_image = latest["hash"].isin(facts["hash"][facts["has_image"]])
-    is_settled = np.where(latest["status"] == "ok", has_its_image, latest["final_up_to"] >= decode_seconds())
-    return pd.Index(latest["key"][is_settled]).get_indexer(keys) < 0
+def count_unsettled(job: Job, listing: pd.DataFrame) -> int:
+    """How many of the files `extract` would read."""
+    if not (shards := sorted((features := feature_table(job.store, job.settings)).finished())):
+        return len(listing)
+    return int(unsettled(file_keys(listing), read_facts(features, shards), decode_seconds()).sum())
 
 
 def _extract_files(
@@ -117,7 +117,7 @@ def _extract_files(
     model: Table,
     features: Table,
     files: pd.DataFrame,
-    hashes: pd.Series,
+    hashes: pd.Series | None,
     meanwhile: Callable | None,
     embeddings: Embeddings | None,
 ) -> range:
@@ -126,15 +126,18 @@ def _extract_files(
     shards = reserve_shards(features, math.ceil(len(files) / filled))
     numbers, places = np.divmod(np.arange(len(files)), filled)
     files = files.assign(row=(shards.start + numbers) * SHARD_ROWS + places)
-    members = dict(by_shard(files["row"].to_numpy()))
     known = None
-    if len(hashes):
-        known = features.scratch("known", shards.start).once(lambda: {"hashes": np.sort(hashes.to_numpy("S32"))})
+    if hashes is not None and len(hashes):
+        known = features.scratch("known", shards.start).once(lambda: {"hashes": np.sort(_as_bytes(hashes))})
     work = Extraction(features, model, job.settings.features, decode_seconds(), known)
     if embeddings:
         rows = files["vector_row"][files["vector"] != ""].to_numpy()
         staged = stage_vectors(job, embeddings, features.scratch("staged", shards.start), rows)
         work = GivenExtraction(**vars(work), staged=staged, has_pictures=embeddings.has_pictures)
+        if not embeddings.has_pictures:
+            copy_vectors(job, work, files)
+            return shards
+    members = dict(by_shard(files["row"].to_numpy()))
 
     def task(batch: list[int]) -> Task:
         records = {shard: files.iloc[members[shard]].to_dict("records") for shard in batch}
@@ -145,26 +148,13 @@ def _extract_files(
     return shards
 
 
+def _as_bytes(hashes: pd.Series) -> np.ndarray:
+    return np.concatenate([hashes[at : at + 65_536].to_numpy("S32") for at in range(0, len(hashes), 65_536)])
+
+
 def _batches(containers: dict[int, str]) -> Iterator[list[int]]:
     """A shard to a task, but for the shards of a compressed tar, which can be read from its start alone."""
     for container, members in groupby(containers, containers.__getitem__):
         shards = list(members)
         step = math.ceil(len(shards) / PASSES) if container and is_sequential(container) else 1
         yield from (shards[start : start + step] for start in range(0, len(shards), step))
-
-
-def _with_facts(listing: pd.DataFrame, keys: np.ndarray, facts: pd.DataFrame) -> tuple[pd.DataFrame, np.ndarray]:
-    """The files, and the rows of `facts` that tell of them or hold their images."""
-    latest = facts.drop_duplicates("key", keep="last")
-    own = latest.iloc[pd.Index(latest["key"]).get_indexer(keys)].set_axis(listing.index)
-    ids, is_usable = image_ids(own["hash"]), (own["status"] == "ok").to_numpy()
-
-    holders = facts[facts["has_image"]].drop_duplicates("hash")
-    images = holders.iloc[pd.Index(holders["hash"]).get_indexer(own["hash"][is_usable])]
-    files = listing.assign(status=own["status"], hash=own["hash"], image=ids, **own[_OF_THE_IMAGE])
-    files.loc[is_usable, _OF_THE_IMAGE] = images[_OF_THE_IMAGE].set_axis(files.index[is_usable])
-
-    shared = files.loc[is_usable & files["image"].duplicated(keep=False), ["image", "hash"]].sort_values("hash")
-    clashing = shared.index[shared["hash"] != shared.groupby("image")["hash"].transform("first")]
-    files.loc[clashing, ["status", "reason"]] = "failed", _SAME_ID
-    return files, np.union1d(own["row"], images["row"])

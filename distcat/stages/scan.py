@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from functools import partial
 
+import numpy as np
 import pandas as pd
 
 from distcat.cluster.job import Job
@@ -16,6 +17,7 @@ from distcat.sources.embeddings import Embeddings
 from distcat.sources.exclusions import CLUTTER, LEFT_OUT, Exclusions, excluded_by
 from distcat.sources.reading import read_files
 from distcat.sources.scanning import list_sources
+from distcat.storage.texts import places_of
 from distcat.storage.urls import redact
 
 _PROBES = 8  # Places that each worker must be able to read, spread over the listing.
@@ -52,7 +54,7 @@ def scan(
         exclusions=exclusions,
         is_image=looks_like_image,
     )
-    new = listing[~listing["path"].isin(known["path"])] if new_images and known is not None else listing[:0]
+    new = listing[places_of(listing["path"], known["path"]) < 0] if new_images and known is not None else listing[:0]
     files, where = (new, "new files") if len(new) else (listing, f"files in {', '.join(map(redact, sources))}")
     if not _has_an_image(files):
         if len(left_out := files[files["problem"].str.startswith(LEFT_OUT)]):
@@ -92,10 +94,10 @@ def _some(paths: pd.Series) -> str:
 
 def _has_an_image(listing: pd.DataFrame) -> bool:
     named = listing["path"].str.lower().str.endswith(tuple(IMAGE_SUFFIXES))
-    likely = pd.concat([listing[named], listing[~named]])
+    likely = np.argsort(~named.to_numpy(bool), kind="stable")
     start = 0
     while start < len(likely):  # The first file nearly always settles it.
-        files = likely.iloc[start : 16 * start + 1].to_dict("records")
+        files = listing.iloc[likely[start : 16 * start + 1]].to_dict("records")
         with closing(read_files(files, lambda head: False)) as contents:  # type: ignore[type-var]
             if any(isinstance(data, bytes) and looks_like_image(data[:4096]) for data in contents):
                 return True
@@ -104,7 +106,7 @@ def _has_an_image(listing: pd.DataFrame) -> bool:
 
 
 def probes(listing: pd.DataFrame) -> list[Probe]:
-    usable = listing[(listing["problem"] == "") & (listing["address"] != "")]
+    usable = np.flatnonzero((listing["problem"] == "") & (listing["address"] != ""))
     last = max(len(usable) - _PROBE_FILES, 0)
     starts = sorted({last * number // (_PROBES - 1) for number in range(_PROBES)}) if len(usable) else []
-    return [usable.iloc[start : start + _PROBE_FILES].to_dict("records") for start in starts]
+    return [listing.iloc[usable[start : start + _PROBE_FILES]].to_dict("records") for start in starts]

@@ -1,13 +1,19 @@
-"""Zarr arrays with one chunk for each shard. Zarr codes a chunk in memory, and a `Folder` reads and writes its file."""
+"""Zarr arrays with one chunk for each shard.
+
+Zarr writes the metadata. A chunk goes through its two codecs directly, since a Zarr array costs a millisecond a call.
+"""
 
 import json
+from functools import cache
 
+import numcodecs
 import numpy as np
 import zarr
 from zarr.codecs import Crc32cCodec, ZstdCodec
-from zarr.core.buffer import Buffer, cpu
+from zarr.core.buffer import Buffer
 
 SHARD_ROWS = 128  # Row r of a table lies in shard r // SHARD_ROWS. Part of the format.
+_COMPRESSION, _CHECKSUM = numcodecs.Zstd(level=1), numcodecs.CRC32C(location="end")
 
 
 def describe(row: np.ndarray) -> bytes:
@@ -31,25 +37,26 @@ def lengthened(description: bytes, shards: int) -> bytes:
 
 
 def file_name(description: bytes, shard: int) -> str:
-    return f"c.{shard}" + ".0" * (len(json.loads(description)["shape"]) - 1)
+    return f"c.{shard}" + ".0" * (len(_layout(description)[0]) - 1)
 
 
 def blank(description: bytes) -> np.ndarray:
-    fields = json.loads(description)
-    return np.zeros(fields["shape"], fields["data_type"])
+    return np.zeros(*_layout(description))
 
 
 def encode(description: bytes, values: np.ndarray) -> bytes:
-    files: dict[str, Buffer] = {}
-    _array(description, files)[...] = values
-    return files[file_name(description, 0)].to_bytes()
+    shape, kind = _layout(description)
+    return bytes(_CHECKSUM.encode(_COMPRESSION.encode(np.ascontiguousarray(values, kind).reshape(shape))))
 
 
 def decode(description: bytes, data: bytes) -> np.ndarray:
-    """Raises ValueError where the checksum fails."""
-    return np.asarray(_array(description, {file_name(description, 0): cpu.Buffer.from_bytes(data)})[...])
+    """Raises ValueError or RuntimeError where it is damaged."""
+    chunk = np.empty(*_layout(description))
+    _COMPRESSION.decode(_CHECKSUM.decode(data), chunk)
+    return chunk
 
 
-def _array(description: bytes, files: dict[str, Buffer]) -> zarr.Array:
-    path = zarr.storage.StorePath(zarr.storage.MemoryStore(files))
-    return zarr.Array(zarr.AsyncArray(json.loads(description), path, config={"write_empty_chunks": True}))
+@cache
+def _layout(description: bytes) -> tuple[tuple[int, ...], np.dtype]:
+    fields = json.loads(description)
+    return tuple(fields["shape"]), np.dtype(fields["data_type"])

@@ -1,13 +1,53 @@
-"""The edges table: each image's shortlist, with its distances and spatial scores."""
+"""The shortlist and edges tables: each image's candidates, with their distances and then their spatial scores.
 
+Chunk n + 1 holds part n, which is any number of the images. Chunk 0 has the parts' sizes, and is written last.
+"""
+
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache, partial
 
 import numpy as np
 
+from distcat.methods.divided import Divided, Spread, here
 from distcat.methods.graph import Matches
 from distcat.storage.images import Images
 from distcat.storage.tables import Arrays, Table
+
+
+@dataclass(frozen=True)
+class Shortlists:
+    """Of some of the images. They and their neighbours are places among all."""
+
+    images: np.ndarray
+    matches: Matches
+
+    def __getitem__(self, rows: np.ndarray) -> "Shortlists":
+        return Shortlists(self.images[rows], self.matches[rows])
+
+    @classmethod
+    def joined(cls, parts: Sequence["Shortlists"]) -> "Shortlists":
+        arrays = [part.arrays() for part in parts]
+        return cls.from_arrays({name: np.concatenate([own[name] for own in arrays]) for name in arrays[0]})
+
+    @classmethod
+    def from_arrays(cls, arrays: Arrays) -> "Shortlists":
+        return cls(arrays["images"], Matches(arrays["neighbours"], arrays["distances"], arrays.get("scores")))
+
+    def arrays(self) -> Arrays:
+        held = {name: array for name, array in vars(self.matches).items() if array is not None}
+        return held | {"images": self.images.astype(np.int32)}
+
+    def renumbered(self, places: np.ndarray) -> "Shortlists":
+        """Given each image's new place, or -1 where it is gone. Gaps move to the end of a shortlist."""
+        places = np.append(places, -1).astype(np.int32)  # The last serves the padding.
+        arrays = self[places[self.images] >= 0].arrays()
+        images, neighbours = places[arrays.pop("images")], places[arrays["neighbours"]]
+        arrays["neighbours"], gapped = neighbours, np.flatnonzero((neighbours < 0).any(axis=1))
+        order = np.argsort(neighbours[gapped] < 0, axis=1, kind="stable")
+        for array in arrays.values():
+            array[gapped] = np.take_along_axis(array[gapped], order, axis=1)
+        return self.from_arrays(arrays | {"images": images})
 
 
 @dataclass(frozen=True)
@@ -18,17 +58,50 @@ class Edges:
     images: Images
 
     @cached_property
-    def matches(self) -> Matches:
-        """Nearly all of the driver's memory, and so read when first used."""
-        return self.read()
+    def sizes(self) -> list[int]:
+        return self.table.summary()["sizes"].tolist()
+
+    @property
+    def loaders(self) -> list[Callable[[], Shortlists]]:
+        return [partial(read_part, self.table, part) for part in range(len(self.sizes))]
+
+    def divided(self, spread: Spread = here) -> Divided[Shortlists]:
+        return Divided(len(self.images), self.loaders, spread)
+
+    def of(self, images: np.ndarray) -> Matches:
+        """Of these images, which ascend."""
+        is_wanted = np.bincount(images, minlength=len(self.images)) > 0
+        found = Shortlists.joined(self.divided().map(lambda part: part[is_wanted[part.images]]))
+        return found.matches[np.argsort(found.images)]
 
     def read(self) -> Matches:
-        arrays = self.table.summary()
-        return Matches(arrays["neighbours"], arrays["distances"], arrays.get("scores"))
+        """Of all the images: 12 bytes for each candidate."""
+        return self.of(np.arange(len(self.images)))
 
 
-def as_arrays(matches: Matches) -> Arrays:
-    return {name: array for name, array in vars(matches).items() if array is not None}
+def is_whole(table: Table) -> bool:
+    return table.has() and len(table.finished()) > len(table.summary()["sizes"])
+
+
+@lru_cache(maxsize=1)
+def read_part(table: Table, part: int) -> Shortlists:
+    return Shortlists.from_arrays(table.summary(part + 1))
+
+
+def write_part(table: Table, part: int, shortlists: Shortlists) -> int:
+    """Returns its size."""
+    table.finish(part + 1, shortlists.arrays())
+    return len(shortlists.images)
+
+
+def finish_edges(table: Table, sizes: Sequence[int]) -> None:
+    table.finish(0, {"sizes": np.array(sizes)})
+
+
+def write_edges(table: Table, images: Images, shortlists: Shortlists) -> Edges:
+    """As a single part."""
+    finish_edges(table, [write_part(table, 0, shortlists)])
+    return Edges(table, images)
 
 
 @dataclass(frozen=True)
@@ -39,29 +112,22 @@ class Inherited:
     places: np.ndarray  # Each present image's place among the earlier ones, or -1. No two have the same.
     is_whole: bool  # The images are the earlier ones.
 
-    def lacking(self) -> np.ndarray:
-        """The images that need a shortlist: the new ones, and those that have lost most of theirs."""
-        is_lacking, is_gone = self.places < 0, self._now() < 0
-        is_gone[-1] = False
-        if is_gone.any():
-            neighbours = self.edges.read().neighbours
-            has_lost_most = 2 * is_gone[neighbours].sum(axis=1) > (neighbours >= 0).sum(axis=1)
-            is_lacking |= has_lost_most[self.places]
-        return np.flatnonzero(is_lacking)
-
-    def renumbered(self) -> Matches:
-        """The earlier edges among the present images. The rows of those that inherit none are to be replaced."""
-        arrays = self.edges.table.summary()
-        arrays = {name: arrays.pop(name)[self.places] for name in list(arrays)}
-        neighbours = arrays["neighbours"] = self._now()[arrays["neighbours"]]
-        gapped = np.flatnonzero((neighbours < 0).any(axis=1))
-        order = np.argsort(neighbours[gapped] < 0, axis=1, kind="stable")
-        for array in arrays.values():
-            array[gapped] = np.take_along_axis(array[gapped], order, axis=1)
-        return Matches(neighbours, arrays["distances"], arrays.get("scores"))
-
-    def _now(self) -> np.ndarray:
-        """Each earlier image's present place, or -1. A last -1 serves the padding of shortlists."""
-        places = np.full(len(self.edges.images) + 1, -1, np.int32)
+    @cached_property
+    def now(self) -> np.ndarray:
+        """Each earlier image's present place, or -1."""
+        places = np.full(len(self.edges.images), -1, np.int32)
         places[self.places[self.places >= 0]] = np.flatnonzero(self.places >= 0)
         return places
+
+    @cached_property
+    def lacking(self) -> np.ndarray:
+        """The images that need a shortlist: the new ones, and those that have lost most of theirs."""
+        is_lacking = self.places < 0
+        if (self.now < 0).any():
+            is_lacking |= self.edges.divided().of_each_image(_has_lost_most, self.now < 0)[self.places]
+        return np.flatnonzero(is_lacking)
+
+
+def _has_lost_most(part: Shortlists, is_gone: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    real = part.matches.neighbours >= 0
+    return part.images, 2 * (is_gone[part.matches.neighbours] & real).sum(axis=1) > real.sum(axis=1)

@@ -51,6 +51,11 @@ class Folder:
             return self._call(when_free, self._fs.cat_file, self._path(name))
         return None
 
+    def read_range(self, name: str, start: int, stop: int) -> bytes | None:
+        with self._failing_to("read"), suppress(FileNotFoundError, NotADirectoryError):
+            return self._call(self._fs.cat_file, self._path(name), start, stop)
+        return None
+
     def exists(self, name: str) -> bool:
         with self._failing_to("read"):
             return self._call(self._fs.exists, self._path(name))

@@ -78,7 +78,7 @@ def content_hash(data: bytes) -> str:
 
 def image_ids(hashes: "pd.Series | list[str]") -> np.ndarray:
     """0 for an empty hash."""
-    return np.fromiter((int(text[:16] or "0", 16) for text in list(hashes)), np.uint64, len(hashes))
+    return np.array([int(text[:16] or "0", 16) for text in np.asarray(hashes, object)], np.uint64)
 
 
 def file_keys(files: "pd.DataFrame") -> np.ndarray:

@@ -35,10 +35,12 @@ class Space:
             block = slice(start, min(start + BLOCK, len(numbers)))
             yield numbers[block], self.vectors({name: array[block] for name, array in arrays.items()})
 
-    def read(self, images: Images) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """Places in `images`, a block at a time, with their vectors. Each shard is read once."""
+    def read(self, images: Images, numbers: np.ndarray | None = None) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """The images' `numbers` or else their places, a block at a time, with their vectors. A shard is read once."""
         for places in np.array_split(np.argsort(images.rows), len(images) // _READ + 1):
-            yield from self.blocks(take(self.columns, images.rows[places]), places)
+            yield from self.blocks(
+                take(self.columns, images.rows[places]), places if numbers is None else numbers[places]
+            )
 
     def origin(self, images: Images) -> np.ndarray:
         return balanced_mean(self.of(images[:MEAN_IMAGES]), power=1)

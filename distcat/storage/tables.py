@@ -192,7 +192,7 @@ class Table:
     def read_shard(self, name: str, shard: int) -> np.ndarray:
         """Unlike Zarr's own reading, this never passes off a lost chunk as zeros."""
         if data := self.folder.read(self._shard_path(name, shard)):
-            with suppress(ValueError):
+            with suppress(ValueError, RuntimeError):
                 return chunks.decode(self.zarr_arrays[name], data)
         raise Damaged(self, shard)
 

@@ -33,6 +33,7 @@ _SIGNING = re.compile(
 )
 _TO_ESCAPE = re.compile(r"[\udc80-\udcff]|\\(?=x(?:5c|[89a-f][0-9a-f]))")
 _ESCAPED = re.compile(r"\\x(5c|[89a-f][0-9a-f])")
+_PLAIN = re.compile(r"(/[^/.][^/]*)+")
 _DRIVERS = {"s3": "s3fs", "s3a": "s3fs", "gs": "gcsfs", "gcs": "gcsfs", "az": "adlfs", "abfs": "adlfs"}
 _DRIVERS |= {"abfss": "adlfs", "http": "aiohttp requests", "https": "aiohttp requests"}
 
@@ -60,6 +61,8 @@ def has_suffix(location: str, suffixes: str | tuple[str, ...]) -> bool:
 def absolute(location: str | os.PathLike[str]) -> str:
     """A local path made absolute, with its links not resolved, or a URL as given."""
     text = os.fspath(location)
+    if os.sep == "/" and _PLAIN.fullmatch(text):  # A list may have millions, and pathlib is slow.
+        return text
     if prefix := _FILE.match(text):
         # fsspec takes a file URL literally, and a file manager percent-encodes it.
         text = text[prefix.end() :]

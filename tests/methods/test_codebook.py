@@ -9,7 +9,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 from distcat.methods.codebook import learn_codebook, minibatch, nearest_words
 from distcat.methods.descriptors import unit_vectors
-from distcat.methods.neighbours import learn_partitions
+from distcat.methods.ivf import learn_partitions
 from distcat.settings import CodebookSettings
 
 METHODS = get_args(CodebookSettings.model_fields["method"].annotation)

@@ -4,12 +4,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.metrics import adjusted_rand_score, roc_auc_score
 
-from distcat.methods.confidence import confidence, is_weak, outlier_scores
+from distcat.methods.confidence import confidence, is_weak, outlier_scores, remoteness
 from distcat.methods.cuts import normalised_cuts
+from distcat.methods.divided import graph_of, vectors_of
 from distcat.methods.graph import Matches, similarity_matrix
 from distcat.methods.groups import balanced_mean, unit_rows
 from distcat.methods.hierarchy import build_hierarchy, levels, split
 from distcat.methods.neighbours import nearest
+from distcat.methods.passes import gather
 from distcat.methods.placement import place
 from distcat.settings import CutSettings
 
@@ -32,16 +34,17 @@ def shortlists(vectors):
 
 
 def blocks(vectors, archive=None):
-    return [(np.arange(len(vectors)), vectors - balanced_mean(vectors if archive is None else archive, 1))]
+    centred = vectors - balanced_mean(vectors if archive is None else archive, 1)
+    return vectors_of(len(vectors), lambda: [(np.arange(len(vectors)), centred)])
 
 
 def tree(vectors):
-    graph = similarity_matrix(shortlists(vectors), SETTINGS)
+    graph = graph_of(similarity_matrix(shortlists(vectors), SETTINGS))
     return build_hierarchy(graph, blocks(vectors), 0), graph
 
 
 def sureness(vectors, labels):
-    return confidence(similarity_matrix(shortlists(vectors), SETTINGS), lambda: blocks(vectors), labels)
+    return confidence(graph_of(similarity_matrix(shortlists(vectors), SETTINGS)), blocks(vectors), labels)
 
 
 @pytest.mark.parametrize("alike", [False, True])
@@ -52,12 +55,12 @@ def test_every_k_is_met_exactly(alike, sizes, isolated):
     matches = shortlists(vectors)
     matches.neighbours[:isolated] = -1
     matches.neighbours[matches.neighbours < isolated] = -1
-    graph = similarity_matrix(matches, SETTINGS)
+    graph = graph_of(similarity_matrix(matches, SETTINGS))
     hierarchy = build_hierarchy(graph, blocks(vectors), 0)
     for k in {1, min(2, len(vectors)), len(vectors) // 2 or 1, len(vectors), *levels(hierarchy).values()}:
         labels = split(hierarchy, graph, k, 0)
         assert set(labels) == set(range(k))
-        sure = confidence(graph, lambda: blocks(vectors), labels)
+        sure = confidence(graph, blocks(vectors), labels)
         assert 0 <= sure.min() <= sure.max() <= 1
         assert not sure[:isolated].any()
 
@@ -65,7 +68,7 @@ def test_every_k_is_met_exactly(alike, sizes, isolated):
 def test_a_large_category_stays_whole_and_small_ones_survive():
     vectors, truth = archive([900, 400] + [14] * 12, noise=0.3)
     hierarchy, graph = tree(vectors)
-    assert adjusted_rand_score(truth, normalised_cuts(graph, 14, 0)) < 0.8
+    assert adjusted_rand_score(truth, normalised_cuts(gather(graph), 14, 0)) < 0.8
     assert adjusted_rand_score(truth, split(hierarchy, graph, 14, 0)) == 1
 
 
@@ -123,14 +126,14 @@ def test_misplaced_images_have_the_lowest_confidence():
 @pytest.mark.parametrize("scale", [1, 300])
 def test_strays_have_the_highest_outlier_scores_at_any_scale(scale):
     vectors, truth = archive([200, 30, 12, 1, 1, 1])
-    scores = outlier_scores(shortlists(vectors * scale))
+    scores = outlier_scores(remoteness(shortlists(vectors * scale)))
     assert roc_auc_score(truth > 2, scores) == 1
     assert 0 <= np.median(scores) < 0.1 < 0.5 < scores[truth > 2].min() <= scores.max() <= 1
 
 
 def test_an_image_alone_is_a_stray_without_confidence():
     vectors, labels = archive([1])
-    assert outlier_scores(shortlists(vectors)) == [1]
+    assert outlier_scores(remoteness(shortlists(vectors))) == [1]
     assert sureness(vectors, labels) == [0]
 
 
@@ -140,10 +143,8 @@ def add(old_sizes, new_sizes, settings=SETTINGS):
     is_new = np.concatenate([[False] * old + [True] * new for old, new in zip(old_sizes, new_sizes, strict=True)])
     order, old = np.argsort(is_new, kind="stable"), sum(old_sizes)
     vectors, truth = vectors[order], truth[order]
-    matches, earlier = shortlists(vectors), shortlists(vectors[:old])
-    matches.neighbours[:old], matches.distances[:old] = earlier.neighbours, earlier.distances
     labels = np.where(is_new[order], -1, truth)
-    placed = place(matches, labels, blocks(vectors[old:], vectors[:old]), settings, 0)
+    placed = place(shortlists(vectors)[old:], labels, blocks(vectors[old:], vectors[:old]), settings, 0)
     assert (placed[:old] == truth[:old]).all()
     return truth[old:], placed[old:]
 

@@ -3,7 +3,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial.distance import cdist
 
-from distcat.methods.neighbours import learn_partitions, nearest, nearest_of_both, nearest_partitions
+from distcat.methods.ivf import Quantiser, learn_lists, learn_partitions, nearest_in_lists, nearest_partition
+from distcat.methods.neighbours import nearest, nearest_of_both
 
 
 @given(st.integers(1, 40), st.integers(1, 12), st.integers(1, 15), st.integers(0, 99))
@@ -19,12 +20,34 @@ def test_a_search_in_blocks_equals_the_full_matrix(size, count, block, seed):
     assert np.isinf(distances[:, real:]).all()
 
 
-def test_an_images_cells_are_its_nearest_whatever_its_batch():
+def test_an_images_partition_is_its_nearest_whatever_its_batch():
     vectors = np.random.default_rng(0).normal(size=(500, 40)).astype(np.float32)
     centres = learn_partitions(vectors, 20, seed=0)
-    cells = nearest_partitions(vectors, centres, 3)
-    assert (cells[:, 0] == cdist(vectors, centres).argmin(axis=1)).mean() > 0.98
-    assert (cells == np.vstack([nearest_partitions(vector[None], centres, 3) for vector in vectors])).all()
+    homes = nearest_partition(vectors, centres)
+    assert (homes == cdist(vectors, centres).argmin(axis=1)).mean() > 0.98
+    assert (homes == np.concatenate([nearest_partition(vector[None], centres) for vector in vectors])).all()
+
+
+def test_partitions_that_lie_near_each_other_follow_each_other():
+    random = np.random.default_rng(0)
+    vectors = (100 * np.eye(4)[random.integers(4, size=2000)] + random.normal(size=(2000, 4))).astype(np.float32)
+    assert np.count_nonzero(np.diff(learn_partitions(vectors, 40, seed=0).argmax(axis=1))) == 3
+
+
+@given(st.integers(1, 9), st.integers(0, 99))
+def test_a_search_in_lists_equals_the_search_of_the_lists_that_each_query_probes(probes, seed):
+    vectors, numbers = np.random.default_rng(seed).normal(size=(600, 6)).astype(np.float32), np.arange(600)
+    lists, centres = learn_lists(vectors, seed)
+    probed = Quantiser(centres[:2], centres, np.array([0, 2, len(centres)])).probes(vectors[:40], probes)
+    nearest_first = np.argsort(cdist(vectors[:40], centres))[:, :probes]
+    np.testing.assert_array_equal(probed[:, : len(centres)], nearest_first)
+
+    def read(wanted):
+        return ((number, numbers[lists == number], vectors[lists == number]) for number in wanted)
+
+    _, distances = nearest_in_lists(vectors[:40], numbers[:40], probed, read, 7)
+    allowed = (lists[None, :, None] == probed[:, None]).any(axis=2) & (numbers != numbers[:40, None])
+    np.testing.assert_allclose(distances, np.sort(np.where(allowed, cdist(vectors[:40], vectors), np.inf))[:, :7], 1e-3)
 
 
 @given(st.integers(2, 40), st.integers(1, 12), st.integers(0, 99))

@@ -1,35 +1,47 @@
 """What the report shows of the graph: each image's best match, and each category's nearest others."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array
 
-from distcat.methods.assignments import find
-from distcat.methods.graph import ranked_blocks
+from distcat.methods.divided import Spread, here
+from distcat.methods.graph import ranked
 from distcat.methods.multilevel import membership
 from distcat.results.result import Result
+from distcat.settings import CutSettings
+from distcat.storage.edges import Shortlists
 
 _NEAREST = 6
 
 Nearest = dict[int, list[tuple[int, float]]]
 
 
-def relations(result: Result) -> tuple[np.ndarray, Nearest]:
+def relations(result: Result, spread: Spread = here) -> tuple[np.ndarray, Nearest]:
     """For each row of the result's files, the row of its best match or -1. And the nearest categories.
 
-    Both come from one pass over the shortlists, a block at a time, so that an edit need not build the whole matrix.
+    Both come from one pass over the shortlists, so that an edit need not build the matrix.
     """
-    numbers, matches, files = list(result.all_names), result.edges.matches, result.kept_files
+    numbers, files = list(result.all_names), result.kept_files
     labels, size = result.files["category"].to_numpy(np.int32)[files], numbers[-1] + 1
     best, between = np.full(len(files) + 1, -1), csr_array((size, size))
-    for rows, weights in ranked_blocks(matches, result.settings.cut):
-        candidates, places = files[matches.neighbours[rows]], np.arange(len(weights) + 1, dtype=np.int32)
-        best[rows] = np.where(weights.any(axis=1), candidates[places[:-1], weights.argmax(axis=1)], -1)
-        edges = weights.ravel(), labels[matches.neighbours[rows]].ravel(), places * weights.shape[1]
-        members = membership(labels[rows], size).astype(float)
-        between += members.T.tocsr() @ csr_array(edges, shape=members.shape)
-    of_each_file = best[find(result.edges.images.ids, result.files["keeper"].to_numpy())]
-    return of_each_file, _nearest(between + between.T, numbers)
+    for images, own, weights in result.edges.divided(spread).map(partial(_of_part, result.settings.cut, size), labels):
+        best[images] = np.where(own >= 0, files[own], -1)
+        between += weights
+    return best[result.nodes], _nearest(between + between.T, numbers)
+
+
+def _of_part(
+    settings: CutSettings, size: int, part: Shortlists, labels: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, csr_array]:
+    """Its images, their best matches, and the weight of their edges between categories."""
+    weights, neighbours = ranked(part.matches, settings), part.matches.neighbours
+    places = np.arange(len(weights) + 1, dtype=np.int32)
+    best = np.where(weights.any(axis=1), neighbours[places[:-1], weights.argmax(axis=1)], -1)
+    members = membership(labels[part.images], size).astype(float)
+    edges = csr_array((weights.ravel(), labels[neighbours].ravel(), places * weights.shape[1]), shape=members.shape)
+    return part.images, best, members.T.tocsr() @ edges
 
 
 def _nearest(edges: csr_array, numbers: list[int]) -> Nearest:

@@ -1,0 +1,81 @@
+"""The inverted file that narrows a large search: partitions, which are stored, and the short lists within them."""
+
+import math
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.cluster.hierarchy import leaves_list, ward
+
+from distcat.methods.codebook import fit_kmeans
+from distcat.methods.multilevel import renumber
+from distcat.methods.neighbours import Nearest, Search, nearest
+
+LIST_IMAGES = 128  # on average
+NEAR_PARTITIONS = 32  # whose lists a query chooses from
+_EXACT_LENGTH = 2000  # Rounded vectors no longer than this have dot products that float32 holds exactly.
+
+Lists = Iterable[tuple[int, np.ndarray, np.ndarray]]  # A list's number, its images' numbers, and their vectors.
+
+
+@dataclass(frozen=True)
+class Quantiser:
+    """The centres of the partitions and of the lists. Partition p has the lists from starts[p] to starts[p + 1]."""
+
+    partitions: np.ndarray
+    lists: np.ndarray
+    starts: np.ndarray
+
+    def probes(self, queries: np.ndarray, count: int) -> np.ndarray:
+        """(Q, count) each query's nearest lists, padded with -1."""
+        nobody, numbers = np.full(len(queries), -1), np.arange(len(self.lists))
+        blocks = ((block, self.partitions[block]) for block in _runs(len(self.partitions), 512))
+        near, _ = nearest(queries, nobody, blocks, NEAR_PARTITIONS)
+
+        def centres(wanted: np.ndarray) -> Lists:
+            for partition in wanted.tolist():
+                own = slice(*self.starts[partition : partition + 2])
+                yield partition, numbers[own], self.lists[own]
+
+        return nearest_in_lists(queries, nobody, near, centres, count)[0]
+
+
+def nearest_in_lists(
+    queries: np.ndarray, own: np.ndarray, probes: np.ndarray, read: Callable[[np.ndarray], Lists], count: int
+) -> Nearest:
+    """As `nearest`, with each query's candidates from the lists that it probes. `read` is told which are wanted."""
+    search = Search(queries, own, count)
+    for some in probes[:, :1], probes[:, 1:]:  # After its nearest list, a query turns most candidates away at once.
+        entries = np.argsort(some, axis=None, kind="stable")[(some < 0).sum() :]
+        wanted, starts = np.unique(some.flat[entries], return_index=True)
+        askers = dict(zip(wanted.tolist(), np.split(entries // max(some.shape[1], 1), starts[1:]), strict=False))
+        for number, block, vectors in read(wanted):
+            search.compare(block, vectors, askers[number])
+    return search.found()
+
+
+def learn_partitions(sample: np.ndarray, partitions: int, seed: int) -> np.ndarray:
+    """Their centres, in an order in which neighbours tend to be near each other."""
+    options: dict[str, Any] = {"init": "random", "n_init": 1, "batch_size": 4096, "compute_labels": False}
+    centres = fit_kmeans(sample, partitions, seed, in_batches=True, max_iter=10, **options).cluster_centers_
+    return centres[leaves_list(ward(centres))] if partitions > 1 else centres
+
+
+def learn_lists(vectors: np.ndarray, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    """Of one partition: each vector's list, and the lists' centres. None is empty."""
+    fitted = fit_kmeans(vectors, math.ceil(len(vectors) / LIST_IMAGES), seed, init="random", n_init=1, max_iter=6)
+    return renumber(fitted.labels_), fitted.cluster_centers_[np.unique(fitted.labels_)]
+
+
+def nearest_partition(vectors: np.ndarray, centres: np.ndarray) -> np.ndarray:
+    """The arithmetic is on whole numbers: BLAS rounds a row by its place in the batch, which file order decides."""
+    scale = _EXACT_LENGTH / 2 / max(float(np.linalg.norm(centres, axis=1).max()), 1e-9)
+    rounded = np.round(centres * scale)
+    costs = np.round(vectors * scale) @ (-2 * rounded.T)
+    costs += np.einsum("cd,cd->c", rounded, rounded)
+    return costs.argmin(axis=1).astype(np.int32)
+
+
+def _runs(size: int, step: int) -> list[np.ndarray]:
+    return np.array_split(np.arange(size), math.ceil(size / step))

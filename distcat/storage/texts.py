@@ -1,0 +1,25 @@
+"""Looking up a column of text in another. pandas would make a Python object of every value."""
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+
+def places_of(texts: pd.Series, among: pd.Series) -> np.ndarray:
+    """Where each text first is among the others, or -1."""
+    return pc.index_in(_column(texts), _column(among)).fill_null(-1).to_numpy(zero_copy_only=False)
+
+
+def linked_places(links: pd.Series, paths: pd.Series) -> np.ndarray:
+    """The same for a column such as `duplicate_of`, which is empty for most files."""
+    linking, places = np.flatnonzero(links != ""), np.full(len(links), -1)
+    if len(linking):
+        ends = links.iloc[linking]
+        named = np.flatnonzero(places_of(paths, ends) >= 0)
+        places[linking] = np.append(named, -1)[places_of(ends, paths.iloc[named])]
+    return places
+
+
+def _column(texts: pd.Series) -> pa.Array | pa.ChunkedArray:
+    return pa.array(texts, pa.large_string())
