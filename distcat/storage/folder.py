@@ -3,11 +3,12 @@
 import errno
 import os
 import posixpath
+import tempfile
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from fsspec.implementations.local import LocalFileSystem
 
@@ -76,22 +77,24 @@ class Folder:
     def write(self, name: str, data: bytes, *, durable: bool = False) -> None:
         """`durable` is for what cannot be computed again: it reaches the disk before it replaces its predecessor."""
         with self._writing(name) as path:
-            if not self.is_local:
-                self._upload(path, data)
-                return
-            partial = Path(f"{path}.{uuid.uuid4().hex}{PARTIAL}")
-            try:
-                with partial.open("wb") as file:
+            if self.is_local:
+                with _replacing(path, durable=durable) as file:
                     file.write(data)
-                    if durable:
-                        file.flush()
-                        os.fsync(file.fileno())
-                when_free(partial.replace, path)  # `os.replace`, which is atomic on Windows too
-            except BaseException:
-                partial.unlink(missing_ok=True)
-                raise
-            if durable:
-                _sync_folder(partial.parent)
+            else:
+                self._upload(self._fs.pipe_file, len(data), path, data)
+
+    @contextmanager
+    def open(self, name: str) -> Iterator[BinaryIO]:
+        """To write a file bit by bit. It appears whole. For a bucket, it first goes to the temporary folder."""
+        with self._writing(name) as path:
+            if self.is_local:
+                with _replacing(path) as file:
+                    yield file
+                return
+            with tempfile.TemporaryDirectory() as scratch:
+                with (held := Path(scratch, "upload")).open("wb") as file:
+                    yield file
+                self._upload(self._fs.put_file, held.stat().st_size, str(held), path)
 
     def create(self, name: str) -> bool:
         """Make a file that is not there yet. Of several callers who race for one name, one gets True."""
@@ -100,7 +103,7 @@ class Folder:
             if self.is_local:
                 Path(path).touch(exist_ok=False)
             else:
-                self._upload(path, token, mode="create")
+                self._upload(self._fs.pipe_file, len(token), path, token, mode="create")
             return True
         # Where the answer to a first try was lost, the file in the way is the caller's own.
         return not self.is_local and self.read(name) == token
@@ -125,10 +128,10 @@ class Folder:
         with suppress(FileNotFoundError):
             self._call(when_free, self._fs.rm_file, path)
 
-    def _upload(self, path: str, data: bytes, **options: Any) -> None:
+    def _upload(self, send: Callable[..., Any], size: int, *args: Any, **options: Any) -> None:
         if self._fs.async_impl:  # aiohttp's own clock starts only once the server has taken the whole body.
-            options["timeout"] = urls.SILENCE_SECONDS + len(data) / _SLOWEST_UPLOAD
-        self._call(self._fs.pipe_file, path, data, **options)
+            options["timeout"] = urls.SILENCE_SECONDS + size / _SLOWEST_UPLOAD
+        self._call(send, *args, **options)
 
     def _call(self, call: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         """Once the server has been given up, a call gets one try. Otherwise a failed job would wait again to say so."""
@@ -193,6 +196,23 @@ class Overlay(Folder):
 
     def write(self, name: str, data: bytes, *, durable: bool = False) -> None:
         self._written[name] = data
+
+
+@contextmanager
+def _replacing(path: str, *, durable: bool = False) -> Iterator[BinaryIO]:
+    partial = Path(f"{path}.{uuid.uuid4().hex}{PARTIAL}")
+    try:
+        with partial.open("wb") as file:
+            yield file
+            if durable:
+                file.flush()
+                os.fsync(file.fileno())
+        when_free(partial.replace, path)  # `os.replace`, which is atomic on Windows too
+    except BaseException:
+        partial.unlink(missing_ok=True)
+        raise
+    if durable:
+        _sync_folder(partial.parent)
 
 
 def _sync_folder(folder: Path) -> None:

@@ -38,6 +38,11 @@ def segments_by_reader(table: Table, chunks: list[int]) -> dict[int, list[Segmen
 
 def read_segments(table: Table, segments: list[Segment], kind: np.dtype) -> np.ndarray:
     """Their records, end to end."""
+    return np.concatenate([np.zeros(0, np.uint8), *read_each(table, segments)]).view(kind)
+
+
+def read_each(table: Table, segments: list[Segment]) -> list[np.ndarray]:
+    """The bytes of each."""
 
     def read(segment: Segment) -> np.ndarray:
         chunk, number, start, stop = segment
@@ -46,7 +51,7 @@ def read_segments(table: Table, segments: list[Segment], kind: np.dtype) -> np.n
             raise Damaged(table, chunk)
         return np.frombuffer(data, np.uint8)
 
-    return np.concatenate([np.zeros(0, np.uint8), *overlapped(read, segments)]).view(kind)
+    return overlapped(read, segments)
 
 
 def _path(table: Table, chunk: int, number: int) -> str:
