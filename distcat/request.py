@@ -19,6 +19,7 @@ from distcat.storage.snapshot import Snapshot, check_usable, is_study, mark, rea
 from distcat.storage.tables import TABLES
 from distcat.storage.urls import PublicNames, absolute, has_secret
 
+DEVICES = ("auto", "cpu", "cuda")
 REPLACING = (
     "If a source has moved, is empty or is gone for good, name all the present ones and give --replace-sources: "
     "to `distcat add` to keep the categories, or to `distcat run` to sort the archive again."
@@ -33,6 +34,16 @@ class Request:
     sources: list[str] = field(repr=False)
     snapshot: Snapshot
     job: str = field(default_factory=lambda: uuid.uuid4().hex)
+    device: str = "auto"  # Like the number of workers, it is this job's alone: no key reads it, and no run keeps it.
+
+    def on(self, device: str | None) -> "Request":
+        name = str(device or "auto").strip().lower()
+        if (name := "cuda" if name == "gpu" else name) not in DEVICES:
+            raise UsageError(
+                f"There is no device {device!r}. Choose from {', '.join(DEVICES)}. "
+                "CUDA_VISIBLE_DEVICES chooses among a machine's GPUs."
+            )
+        return replace(self, device=name)
 
     @property
     def settings(self) -> Settings:

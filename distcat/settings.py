@@ -37,11 +37,15 @@ class FeatureSettings(Section):
     late_patches: Annotated[PositiveInt | None, BeforeValidator(_or_none)] = Field(
         default=None, description="Gives format 1's features, of so many patches nearest the centre"
     )
-    model: str = Field(default="facebook/dinov2-small", description="DINOv2 weights: a Hugging Face name or a folder")
+    model: str = Field(
+        default="facebook/dinov2-small", description="A vision transformer: a Hugging Face name or a folder"
+    )
     text_model: str = Field(
         default="google/siglip-base-patch16-224", description="SigLIP weights: a Hugging Face name or a folder"
     )
-    precision: Literal["int8", "float32"] = Field(default="int8", description="DINOv2's arithmetic")
+    precision: Literal["int8", "float32"] = Field(
+        default="int8", description="The network's arithmetic; a GPU takes int8 as half precision"
+    )
     dimensions: int = Field(default=128, ge=8, le=384, description="Length that patch tokens are projected to")
     detectors: Annotated[tuple[Detector, ...], BeforeValidator(_split_names)] = Field(
         default=("sift",), min_length=1, description="Keypoint detectors; several share `max_features`"

@@ -112,12 +112,12 @@ def dask_setup(worker):
             (control / f"held-{os.getpid()}").touch()
             time.sleep(0.1)
 
-    def controlled(self, task):
+    def controlled(self, task, *inputs):
         with suppress(FileNotFoundError):
             (control / f"kill-{self.__name__}").unlink()
             os.kill(os.getpid(), signal.SIGKILL)
         stall(self.__name__)
-        return run(self, task)
+        return run(self, task, *inputs)
 
     @contextmanager
     def controlled_stage(self, name):

@@ -27,6 +27,7 @@ class _Driver:
     job: str
     drive: Callable[[Cluster, Progress], None] = field(repr=False)  # It may hold signed URLs, which Dask would log.
     options: list[str]
+    device: str
     last_claim: int = 0  # The job's, when this was submitted.
 
     def report(self) -> Report | None:
@@ -41,7 +42,7 @@ def submit(
     from distributed import KilledWorker
 
     Lease(folder, job, dict).await_vacancy()
-    driver = _Driver(folder, job, partial(drive, model=prepare_model()), [*cluster.options, "--detach"])
+    driver = _Driver(folder, job, partial(drive, model=prepare_model()), [*cluster.options, "--detach"], cluster.device)
     future, deadline = _leave(cluster.connect(), driver), None
     while not future.done():
         if report := driver.report():
@@ -76,7 +77,7 @@ def _drive_here(driver: _Driver) -> DistcatError | None:
 
     progress, host = Progress(shown=False), Host(get_worker(), driver.options)
     try:
-        with worker_client() as client, Cluster(progress, client, host=host) as cluster:
+        with worker_client() as client, Cluster(progress, client, host=host, device=driver.device) as cluster:
             if (report := driver.report()) and report["claim"] != driver.last_claim:
                 _hand_over(client, replace(driver, last_claim=report["claim"]))
             else:

@@ -80,10 +80,11 @@ class Extraction:
                 arrays = {name: self.features.blank_shard(name) for name in self.features.zarr_arrays}
                 packs = {name: [b""] * SHARD_ROWS for name in PACKS}
                 facts = self._fill(files, islice(contents, len(files)), arrays, packs)
-                writes = [partial(self.features.write_shard, name, shard, array) for name, array in arrays.items()]
-                writes += [partial(self.features.save_pack, name, shard, pack) for name, pack in packs.items()]
-                together(*writes)
-                self.features.finish(shard, as_marker(facts))
+                self._store(shard, facts, arrays, packs)
+
+    def _store(self, shard: int, facts: list[Fact], arrays: Arrays, packs: dict[str, list]) -> None:
+        write_parts(self.features, shard, arrays, packs)
+        self.features.finish(shard, as_marker(facts))
 
     def _contents(self, files: list[dict[str, Any]]) -> Iterator[bytes | Unreadable]:
         return read_files(files, looks_like_image)
@@ -142,14 +143,22 @@ class Extraction:
             arrays["signatures"][place], packs[VERIFICATION_THUMBNAILS][place] = fingerprint(picture.pixels)
             packs[THUMBNAILS][place] = picture.thumbnail
         if pictures:
-            backbone = load_backbone(self.model, self.settings)
-            for name, values in backbone([picture.pixels for picture in pictures.values()]).items():
-                arrays[name][list(pictures)] = values
+            self._add_features(pictures, arrays)
         places = [fact.row % SHARD_ROWS for fact, _ in batch]
         return [
             replace(fact, count=int(arrays["counts"][place]), signed=bool(arrays["signatures"][place].any()))
             for (fact, _), place in zip(batch, places, strict=True)
         ]
+
+    def _add_features(self, pictures: dict[int, Picture], arrays: Arrays) -> None:
+        backbone = load_backbone(self.model, self.settings)
+        for name, values in backbone([picture.pixels for picture in pictures.values()]).items():
+            arrays[name][list(pictures)] = values
+
+
+def write_parts(features: Table, shard: int, arrays: Arrays, packs: dict[str, list]) -> None:
+    writes = [partial(features.write_shard, name, shard, array) for name, array in arrays.items()]
+    together(*writes, *(partial(features.save_pack, name, shard, pack) for name, pack in packs.items()))
 
 
 def _no_image(fact: Fact, data: bytes | Unreadable, suffix: str) -> Fact:

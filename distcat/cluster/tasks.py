@@ -4,10 +4,10 @@ import logging
 import queue
 import time
 import uuid
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
@@ -30,6 +30,8 @@ class Task:
 
     call: Callable[..., Any]
     size: int = 1
+    resources: Mapping[str, float] | None = None  # Dask's, which the worker must have
+    inputs: Mapping[str, Sequence["Task"]] = field(default_factory=dict)  # By name. Their results are its arguments.
 
 
 @dataclass(frozen=True)
@@ -59,14 +61,15 @@ class Cluster:
         workers: int | None = None,
         *,
         host: Host | None = None,
+        device: str = "auto",
     ) -> None:
         if sum(choice is not None for choice in (client, scheduler, workers)) > 1:
             raise UsageError("--workers sizes a local cluster, and --scheduler or a client names another. Give one.")
         if workers is not None and not 1 <= workers <= _MOST_WORKERS:
             raise UsageError(f"--workers must be from 1 to {_MOST_WORKERS}, not {workers}.")
         self._progress, self._client, self._scheduler, self._workers = progress, client, scheduler, workers
-        self._is_local = client is None and scheduler is None
-        self.host = host
+        self.is_local = client is None and scheduler is None
+        self.host, self.device = host, device
         self._stack = ExitStack()
         self._needs = Needs()
         self._checked = self._announced = False
@@ -83,10 +86,11 @@ class Cluster:
         """The options of a command that is to run in the same place."""
         if self.host:
             return self.host.options
-        if self._is_local:
-            return ["--workers", str(self._workers)] if self._workers else []
+        device = [] if self.device == "auto" else ["--device", self.device]
+        if self.is_local:
+            return ["--workers", str(self._workers), *device] if self._workers else device
         address = self._scheduler or getattr(self._client and self._client.scheduler, "address", "")
-        return ["--scheduler", address] if address and not address.startswith("inproc") else []
+        return ["--scheduler", address, *device] if address and not address.startswith("inproc") else device
 
     @contextmanager
     def explaining(self) -> Iterator[None]:
@@ -119,21 +123,26 @@ class Cluster:
         if not self._checked:
             self._wait_for_a_worker(self._client)
             self._needs = self._needs.announced()
-            if not self._is_local:
+            if not self.is_local:
                 check_workers(self._client, self._needs)
             self._checked = True
         return self._client
 
-    def run(self, stage: str, tasks: Iterable[Task]) -> list[Any]:
-        """The results of independent tasks, in their order. `tasks` is drawn from only as workers get free."""
+    def run(self, stage: str, tasks: Iterable[Task], limit: Callable[[], int] | None = None) -> list[Any]:
+        """The results of independent tasks, in their order. `tasks` is drawn from only as workers get free.
 
-        def submit() -> Iterator[tuple["Future", Task]]:
-            for task in tasks:
-                key = f"{stage}-{uuid.uuid4().hex}"
-                client = self.connect()  # First, as it settles the needs.
-                yield client.submit(_Runner(stage, self._needs), task, key=key), task
+        `limit` says how many may be under way. It is asked again and again, also while none ends.
+        """
+        return self._collect(((self._submit(stage, task), task) for task in tasks), limit=limit)
 
-        return self._collect(submit())
+    def _submit(self, name: str, task: Task) -> "Future":
+        client = self.connect()  # First, as it settles the needs.
+        inputs = [self._submit(kind, own) for kind, tasks in task.inputs.items() for own in tasks]
+        runner, key = _Runner(name, self._needs), f"{name}-{uuid.uuid4().hex}"
+        priority = len(task.inputs)  # It frees the memory that its inputs hold.
+        return client.submit(
+            runner, replace(task, inputs={}), *inputs, key=key, resources=task.resources, priority=priority
+        )
 
     def run_bag(self, stage: str, tasks: Iterable[Task], meanwhile: Callable[[], None] | None = None) -> None:
         """Map over a Dask bag with a partition for each task, in lengths that keep the scheduler's graph small.
@@ -157,7 +166,10 @@ class Cluster:
         self._collect(submit(), unwrap=lambda partition: partition[0])
 
     def _collect(
-        self, submitted: Iterator[tuple["Future", Task]], unwrap: Callable[[Any], Any] = lambda result: result
+        self,
+        submitted: Iterator[tuple["Future", Task]],
+        unwrap: Callable[[Any], Any] = lambda result: result,
+        limit: Callable[[], int] | None = None,
     ) -> list[Any]:
         ended: queue.SimpleQueue[Future] = queue.SimpleQueue()
         running: dict[Future, tuple[int, int]] = {}
@@ -165,7 +177,7 @@ class Cluster:
         window, retries = 256, Retries()
         try:
             while True:
-                for future, task in islice(submitted, window - len(running)):
+                for future, task in islice(submitted, max((limit() if limit else window) - len(running), 0)):
                     running[future] = len(results), task.size
                     results.append(None)
                     future.add_done_callback(ended.put)
@@ -173,7 +185,7 @@ class Cluster:
                         window = max(window, 4 * sum(self.connect().nthreads().values()))
                 if not running:
                     return results
-                future = self._next_ended(ended)
+                future = self._next_ended(ended, limit)
                 place, size = running.pop(future)
                 results[place], own = unwrap(_result(future))
                 retries += own
@@ -187,11 +199,13 @@ class Cluster:
             if retries.count:
                 self._progress.note(retries.told("in the workers"), logging.WARNING)
 
-    def _next_ended(self, ended: "queue.SimpleQueue[Future]") -> "Future":
+    def _next_ended(self, ended: "queue.SimpleQueue[Future]", watch: Callable[[], object] | None) -> "Future":
         while True:
             self._progress.check()
             if self.connect().status != "running":
                 raise _lost_scheduler()
+            if watch:
+                watch()
             with suppress(queue.Empty):
                 return ended.get(timeout=_POLL_SECONDS)
 
@@ -213,16 +227,19 @@ class _Runner:
     def __init__(self, stage: str, needs: Needs) -> None:
         self.__name__, self._needs = stage, needs
 
-    def __call__(self, task: Task) -> tuple[Any, Retries]:
-        return self._outcome(task), take_retries()
+    def __call__(self, task: Task, *inputs: tuple[Any, Retries]) -> tuple[Any, Retries]:
+        outcome = self._outcome(task, [result for result, _ in inputs])
+        return outcome, sum((retries for _, retries in inputs), take_retries())
 
-    def _outcome(self, task: Task) -> Any:
+    def _outcome(self, task: Task, inputs: list[Any]) -> Any:
+        if errors := [result for result in inputs if isinstance(result, BaseException)]:
+            return errors[0]
         if problem := self._needs.problem():
             from distributed import get_worker
 
             return refusal({get_worker().address: problem})
         try:
-            return task.call()
+            return task.call(*inputs)
         except DistcatError as error:  # Foreseen, so it is for the driver to tell, not for the worker's log.
             return error
 

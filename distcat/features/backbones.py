@@ -74,6 +74,7 @@ class Entry:
     vector_width: int = 0  # with its default model
     widest_vector: int = 0  # with any
     is_given: bool = False  # The user brings the vectors, and there are no local features.
+    has_gpu_form: bool = False  # `TorchBackbone` gives its features too.
 
     def load(self) -> type[Backbone]:
         return resolve_name(f"distcat.features.{self.location}")
@@ -81,12 +82,18 @@ class Entry:
 
 _NETWORK = ("model", "precision", "dimensions", "late_patches")
 BACKBONES = {
-    "dinov2": Entry("dinov2:Dinov2", 1, _NETWORK, patch=14, vector_width=384, widest_vector=1536),
+    "dinov2": Entry("dinov2:Dinov2", 1, _NETWORK, patch=14, vector_width=384, widest_vector=1536, has_gpu_form=True),
     "dinov2_central": Entry(
         "dinov2_central:CentralDinov2", 1, _NETWORK, patch=14, vector_width=384, widest_vector=1536
     ),
     "dinov2_siglip": Entry(
-        "dinov2_siglip:Dinov2Siglip", 1, (*_NETWORK, "text_model"), patch=14, vector_width=1152, widest_vector=2688
+        "dinov2_siglip:Dinov2Siglip",
+        1,
+        (*_NETWORK, "text_model"),
+        patch=14,
+        vector_width=1152,
+        widest_vector=2688,
+        has_gpu_form=True,
     ),
     "keypoints": Entry("keypoints:Keypoints", 1, ("detectors", "descriptor")),
     "embeddings": Entry("embeddings:GivenVectors", 1, ("embedding_length",), is_given=True),
@@ -107,5 +114,14 @@ def prepare(settings: "FeatureSettings") -> bytes:
     return backbone_of(settings).load().prepare(settings)
 
 
+def is_checkpoint(model: bytes) -> bool:
+    """Whether a prepared model is for PyTorch: a safetensors file, whose JSON header follows its 8-byte length."""
+    return model[8:10] == b'{"'
+
+
 def make_backbone(settings: "FeatureSettings", model: bytes) -> Backbone:
+    if is_checkpoint(model):
+        from distcat.features.cuda import torch_backbone
+
+        return torch_backbone(settings, {"model": model}, "cpu")
     return backbone_of(settings).load()(settings, model)

@@ -1,6 +1,7 @@
 """DINOv2's patch tokens as local features, and its class token with their mean as the whole-image vector."""
 
 import os
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -21,7 +22,7 @@ class Dinov2(Backbone):
         super().__init__(settings, model)
         self._session = one_thread_session(model)
         self._width = self._session.get_outputs()[0].shape[-1]
-        self._projection = _projection(self._width, settings.dimensions)
+        self._projection = projection(self._width, settings.dimensions)
 
     @staticmethod
     def prepare(settings: FeatureSettings) -> bytes:
@@ -33,17 +34,19 @@ class Dinov2(Backbone):
         """Features of (h, w, 3) uint8 RGB pixels, with the patches most like the class token first."""
         columns, rows = self.frame(self.settings, pixels.shape[1], pixels.shape[0])
         resized = resize(pixels, columns, rows)
-        if _blank(resized):
+        if is_blank(resized):
             descriptors = np.zeros((0, self._projection.shape[1]), np.int8)
             return Features(descriptors, np.zeros((0, 2), np.float32), np.zeros(self._width, np.float16))
-        tokens = self.tokens(resized)
+        kept, descriptors, vector = self.reduced(self.tokens(resized))
+        return Features(descriptors.astype(np.int8), self.positions(columns, rows)[kept], vector.astype(np.float16))
+
+    def reduced(self, tokens: Any, library: ModuleType = np) -> tuple[Any, Any, Any]:
+        """The numbers of the patches to keep, their descriptors, and the vector. The `library` is NumPy or PyTorch."""
         class_token, patches = tokens[0], tokens[1:]
-        kept = np.argsort(-patches @ class_token, kind="stable")[: self.settings.max_features]
+        kept = library.argsort(-patches @ class_token, stable=True)[: self.settings.max_features]
         projected = patches[kept] @ self._projection
-        descriptors = np.round(projected * (127 / np.abs(projected).max(axis=1, keepdims=True))).astype(np.int8)
-        vector = self.pooled(class_token, patches)
-        vector = (vector / np.linalg.norm(vector)).astype(np.float16)
-        return Features(descriptors, self.positions(columns, rows)[kept], vector)
+        descriptors = (projected * (127 / library.amax(abs(projected), 1)[:, None])).round()
+        return kept, descriptors, _unit(self.pooled(class_token, patches))
 
     @classmethod
     def frame(cls, settings: FeatureSettings, width: int, height: int) -> tuple[int, int]:
@@ -62,8 +65,7 @@ class Dinov2(Backbone):
         return ((np.column_stack([column, row]) + 0.5) / np.hypot(columns, rows)).astype(np.float32)
 
     def pooled(self, class_token: np.ndarray, patches: np.ndarray) -> np.ndarray:
-        mean = patches.mean(axis=0)
-        return class_token + PATCH_WEIGHT * mean / np.linalg.norm(mean)
+        return class_token + PATCH_WEIGHT * _unit(patches.mean(0))
 
     def tokens(self, resized: np.ndarray) -> np.ndarray:
         """(1 + patches, width) of unit length: the class token, then the patches row by row."""
@@ -80,19 +82,23 @@ def one_thread_session(model: bytes) -> Any:
     return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
 
 
-def resize(pixels: np.ndarray, columns: int, rows: int) -> np.ndarray:
+def resize(pixels: np.ndarray, columns: int, rows: int, patch: int = PATCH) -> np.ndarray:
     """The whole image, in so many patches."""
-    return np.asarray(Image.fromarray(pixels).resize((columns * PATCH, rows * PATCH), Image.Resampling.BICUBIC))
+    return np.asarray(Image.fromarray(pixels).resize((columns * patch, rows * patch), Image.Resampling.BICUBIC))
 
 
-def _blank(pixels: np.ndarray) -> bool:
+def _unit(vector: Any) -> Any:
+    return vector / (vector @ vector) ** 0.5
+
+
+def is_blank(pixels: np.ndarray) -> bool:
     """Whether the image is one colour, give or take the rounding of a lossy format."""
     # One axis at a time is many times faster than both at once.
     darkest, brightest = pixels.min(axis=0).min(axis=0), pixels.max(axis=0).max(axis=0)
     return bool((brightest - darkest).max() <= 2)
 
 
-def _projection(width: int, dimensions: int) -> np.ndarray:
+def projection(width: int, dimensions: int) -> np.ndarray:
     """(width, dimensions), random and orthogonal: as good as PCA here, with nothing to fit to an archive."""
     # NumPy promises that RandomState's stream never changes, so images added later meet the same matrix.
     noise = np.random.RandomState(0).standard_normal((width, dimensions))

@@ -1,27 +1,30 @@
-"""DINOv2's graph, from a name on the hub or a folder."""
+"""DINOv2's graph, from a name on the hub or a folder. Any other model is left to PyTorch."""
 
 import json
 from pathlib import Path
 
+from distcat.errors import DistcatError
+from distcat.features.checkpoints import FILES, REMEDIES, has_graph, read_checkpoint
 from distcat.features.dinov2_central import late_patches
-from distcat.features.models import WEIGHTS, prepared
+from distcat.features.models import prepared
 from distcat.settings import FeatureSettings
 
-FILES = ("config.json", WEIGHTS)
-REMEDIES = (
-    f"Give --model a folder that holds a DINOv2 model's {' and '.join(FILES)}, "
-    "or use --preset classic, which needs no model."
-)
+
+class _NoGraph(DistcatError):
+    """The model is not a plain DINOv2."""
 
 
 def prepare_model(settings: FeatureSettings) -> bytes:
-    """The serialised ONNX graph for these settings. The same weights always give the same bytes."""
+    """The serialised ONNX graph, or else a checkpoint. The same weights always give the same bytes."""
     variant = settings.precision, late_patches(settings).tolist() if settings.late_patches else None
 
     def convert(files: list[Path]) -> bytes:
         return _convert(files, settings)
 
-    return prepared(settings.model, FILES, convert, code="dinov2_graph", variant=variant, remedy=REMEDIES)
+    try:
+        return prepared(settings.model, FILES, convert, code="dinov2_graph", variant=variant, remedy=REMEDIES)
+    except _NoGraph:
+        return read_checkpoint(settings.model)
 
 
 def _convert(files: list[Path], settings: FeatureSettings) -> bytes:
@@ -30,9 +33,8 @@ def _convert(files: list[Path], settings: FeatureSettings) -> bytes:
     from distcat.features.dinov2_graph import build_model
 
     config = json.loads(files[0].read_bytes())
-    for key, wanted, default in (("model_type", "dinov2", None), ("hidden_act", "gelu", "gelu")):
-        if config.get(key, default) != wanted:
-            raise ValueError(f"its {key} is {config.get(key)}, not {wanted}")
+    if not has_graph(config):
+        raise ValueError("features.late_patches needs a plain DINOv2") if settings.late_patches else _NoGraph
     weights = {name.removeprefix("dinov2."): value.astype("float32") for name, value in load_file(files[1]).items()}
     late = late_patches(settings) if settings.late_patches else None
     return build_model(config, weights, late, int8=settings.precision == "int8").SerializeToString()

@@ -29,23 +29,56 @@ def prepared(
     model: str, files: Sequence[str], convert: Callable[[list[Path]], bytes], *, code: str, variant: object, remedy: str
 ) -> bytes:
     """What `convert` makes of the model's files. That depends on the module `code` and the `variant` alone."""
-    folder = Path(model).expanduser()
-    local = [folder / name for name in files] if folder.is_dir() else None
-    try:
+    with explained(model, remedy):
+        local = _in_folder(model, files)
         cached = platformdirs.user_cache_path("distcat") / "models" / f"{_key(model, local, code, variant)}.onnx"
         if (graph := _recall(cached)) is not None:
             return graph
-        with contextlib.nullcontext(local) if local else _downloaded(model, files) as paths:
+        with model_files(model, files) as paths:
             graph = convert(paths)
-    except Exception as error:  # the hub, its HTTP client and safetensors each have errors of their own
-        cause = f"it lacks {error}" if isinstance(error, KeyError) else str(error).partition("\n")[0]
-        raise DistcatError(f"The model {model} cannot be loaded: {cause.rstrip('.')}. {remedy}") from error
     with contextlib.suppress(OSError):  # a read-only home only costs the conversion each time
         cached.parent.mkdir(parents=True, exist_ok=True)
         partial = cached.with_suffix(f".{os.getpid()}")
         partial.write_bytes(graph + _checksum(graph))
         partial.replace(cached)
     return graph
+
+
+@contextlib.contextmanager
+def explained(model: str, remedy: str) -> Iterator[None]:
+    """Within, any error is told as the model's."""
+    try:
+        yield
+    except DistcatError:
+        raise
+    except Exception as error:  # the hub, its HTTP client and safetensors each have errors of their own
+        cause = f"it lacks {error}" if isinstance(error, KeyError) else str(error).strip().partition("\n")[0]
+        raise DistcatError(f"The model {model} cannot be loaded: {cause.rstrip('.')}. {remedy}") from error
+
+
+def model_files(model: str, files: Sequence[str]) -> contextlib.AbstractContextManager[list[Path]]:
+    """Raises FileNotFoundError where the folder or the hub has no such file."""
+    local = _in_folder(model, files)
+    return contextlib.nullcontext(local) if local else _downloaded(model, files)
+
+
+def _in_folder(model: str, files: Sequence[str]) -> list[Path] | None:
+    folder = Path(model).expanduser()
+    if not folder.is_dir():
+        return None
+    for name in files:
+        if not (folder / name).exists():
+            raise _lacking(name)
+    return [folder / name for name in files]
+
+
+def _lacking(file: str) -> FileNotFoundError:
+    if file != WEIGHTS:
+        return FileNotFoundError(f"it has no {file}")
+    return FileNotFoundError(
+        f"it has no {file}. Weights are read from that one file, and never from a pickle such as pytorch_model.bin, "
+        "which can run code: transformers' save_pretrained converts a model that you trust"
+    )
 
 
 def _key(model: str, local: list[Path] | None, code: str, variant: object) -> str:
@@ -82,6 +115,7 @@ def _downloaded(model: str, files: Sequence[str]) -> Iterator[list[Path]]:
     """The files in the hub's cache or, where that cannot be written, in a temporary folder."""
     os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
     import huggingface_hub as hub
+    from huggingface_hub.errors import EntryNotFoundError
 
     name, revision = _repository(model)
     token: bool | None = None
@@ -97,9 +131,15 @@ def _downloaded(model: str, files: Sequence[str]) -> Iterator[list[Path]]:
         yield fetch(local_files_only=True)
         return
     # One request that is not retried: with no network, the download would go on trying for half a minute.
-    url = hub.hf_hub_url(name, WEIGHTS, revision=revision)
-    size = hub.get_hf_file_metadata(url, token=token, timeout=HUB_TIMEOUT).size or 0
-    print(f"Downloading the model {name} ({size / 1e6:,.0f} MB) from Hugging Face.", file=sys.stderr)
+    main = WEIGHTS if WEIGHTS in files else files[0]
+    try:
+        found = hub.get_hf_file_metadata(
+            hub.hf_hub_url(name, main, revision=revision), token=token, timeout=HUB_TIMEOUT
+        )
+    except EntryNotFoundError:
+        raise _lacking(main) from None
+    if main == WEIGHTS:
+        print(f"Downloading the model {name} ({(found.size or 0) / 1e6:,.0f} MB) from Hugging Face.", file=sys.stderr)
     if _is_writable(Path(hub.constants.HF_HUB_CACHE)):
         yield fetch()
     else:

@@ -2,7 +2,8 @@
 
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -61,20 +62,26 @@ def measure(files: list[dict[str, Any]], settings: Settings, model: bytes) -> Co
     """`files` are rows of a listing, at most a shard of them."""
     files = [{**file, "row": row, "key": 0} for row, file in enumerate(files)]
     timer = _Timer()
-    with tempfile.TemporaryDirectory() as scratch, threadpool_limits(1):
-        store = Store(Folder(scratch))
-        stored = store_model(store, settings, model)
-        features = with_features(feature_table(store, settings), stored)
-        extract = Extraction(features, stored, settings.features, decode_seconds())
+    with scratch_extraction(settings, model) as extract:
+        features = extract.features
         extract({1: [{**files[0], "row": SHARD_ROWS}]})  # Loads the model and starts the decoder.
         features.clear()
         seconds = timer(partial(extract, {0: files}))
-        sizes = [_size(Path(scratch, features.path, part)) for part in ("", THUMBNAILS)]
+        sizes = [_size(Path(features.folder.url, features.path, part)) for part in ("", THUMBNAILS)]
         arrays = _usable(features)
         each_file = FileCosts(*np.array([seconds, *sizes, len(arrays["counts"])]) / len(files))
         each_image = _later_stages(arrays, settings, timer) if each_file.images else ImageCosts()
     descriptors = arrays["descriptors"][np.arange(settings.features.max_features) < arrays["counts"][:, None]]
     return Costs(each_file, each_image, timer.total, psutil.Process().memory_info().rss, descriptors)
+
+
+@contextmanager
+def scratch_extraction(settings: Settings, model: bytes) -> Iterator[Extraction]:
+    with tempfile.TemporaryDirectory() as scratch, threadpool_limits(1):
+        store = Store(Folder(scratch))
+        stored = store_model(store, settings, model)
+        features = with_features(feature_table(store, settings), stored)
+        yield Extraction(features, stored, settings.features, decode_seconds())
 
 
 def learning_costs(descriptors: np.ndarray, settings: Settings) -> tuple[float, float]:

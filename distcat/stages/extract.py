@@ -11,6 +11,7 @@ import pandas as pd
 
 from distcat.cluster.embeddings import GivenExtraction, stage_vectors
 from distcat.cluster.extraction import PASSES, Extraction, Fact, as_marker, decode_seconds
+from distcat.cluster.gpu_extraction import Files, extract_on_gpus
 from distcat.cluster.job import Job
 from distcat.cluster.tasks import Task
 from distcat.errors import DistcatError
@@ -136,12 +137,16 @@ def _extract_files(
         staged = stage_vectors(job, embeddings, features.scratch("staged", shards.start), rows)
         work = GivenExtraction(**vars(work), staged=staged, has_pictures=embeddings.has_pictures)
 
+    def files_of(batch: list[int]) -> Files:
+        return {shard: files.iloc[members[shard]].to_dict("records") for shard in batch}
+
     def task(batch: list[int]) -> Task:
-        records = {shard: files.iloc[members[shard]].to_dict("records") for shard in batch}
+        records = files_of(batch)
         return Task(partial(work, records), sum(map(len, records.values())))
 
     containers = {shard: files["container"].iat[members[shard][-1]] for shard in shards}
-    job.cluster.run_bag("extract", map(task, _batches(containers)), meanwhile)
+    left = extract_on_gpus(job, work, list(_batches(containers)), files_of, meanwhile)
+    job.cluster.run_bag("extract", map(task, left), meanwhile)
     return shards
 
 

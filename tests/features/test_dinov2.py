@@ -151,7 +151,7 @@ def test_a_cache_that_cannot_be_written_stops_nothing(settings, cache):
 @pytest.mark.parametrize(
     ("file", "content", "cause"),
     [
-        ("config.json", json.dumps({"model_type": "bert"}), "model_type is bert"),
+        ("config.json", "not JSON", "Expecting value"),
         ("config.json", json.dumps({"model_type": "dinov2"}), "lacks 'num_hidden_layers'"),
         ("model.safetensors", "half a download", "header"),
     ],

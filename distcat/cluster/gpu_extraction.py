@@ -1,0 +1,188 @@
+"""Extraction with GPUs. Any worker decodes and resizes a shard, and a GPU worker describes several at a time."""
+
+import logging
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from distcat.cluster.extraction import Extraction, Fact, as_marker, stored_weights, write_parts
+from distcat.cluster.gpus import ONE_GPU, GpuModel, Gpus, GpusGone, engage, expects_gpus
+from distcat.cluster.job import Job
+from distcat.cluster.tasks import Cluster, Task
+from distcat.errors import DistcatError
+from distcat.features.backbones import is_checkpoint, prepare
+from distcat.features.checkpoints import Checkpoints, read_checkpoints
+from distcat.features.decoding import Picture
+from distcat.features.inputs import Input, Resizer
+from distcat.settings import FeatureSettings
+from distcat.storage.chunks import SHARD_ROWS
+from distcat.storage.overlap import overlapped
+from distcat.storage.snapshot import mark
+from distcat.storage.tables import Arrays, Damaged, Table
+
+# Pictures share a batch only with those of their own shape, so it takes many to fill the batches.
+_TASK_BYTES = 90_000_000  # of pixels, for one task of a GPU worker
+_TASKS_AHEAD = 8  # for each GPU
+WAITING_BYTES = _TASKS_AHEAD * _TASK_BYTES  # The most pixels that wait for a GPU, in its worker's memory.
+
+Files = dict[int, list[dict[str, Any]]]  # by shard
+
+
+@dataclass(frozen=True)
+class DecodedShard:
+    number: int
+    facts: list[Fact]
+    inputs: dict[int, Input]  # by place in the shard
+
+    def __sizeof__(self) -> int:
+        """For Dask, which paces transfers and spills to disk by it."""
+        return sum(array.nbytes for own in self.inputs.values() for array in own[1:] if array is not None)
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Decoding(Extraction):
+    """Writes all of a shard but its features and its marker, and passes the rest `on`."""
+
+    resizer: Resizer
+    on: Callable[[DecodedShard], None]
+    inputs: dict[int, Input] = field(default_factory=dict)  # of the shard in hand
+
+    def _add_features(self, pictures: dict[int, Picture], arrays: Arrays) -> None:
+        self.inputs.update((place, self.resizer(picture.pixels)) for place, picture in pictures.items())
+
+    def _store(self, shard: int, facts: list[Fact], arrays: Arrays, packs: dict[str, list]) -> None:
+        write_parts(self.features, shard, {"signatures": arrays["signatures"]}, packs)
+        self.on(DecodedShard(shard, facts, dict(self.inputs)))
+        self.inputs.clear()
+
+
+def decode_shards(work: Extraction, resizer: Resizer, files: Files) -> list[DecodedShard]:
+    decoded: list[DecodedShard] = []
+    _Decoding(**vars(work), resizer=resizer, on=decoded.append)(files)
+    return decoded
+
+
+def describe_shards(features: Table, model: GpuModel, *parts: list[DecodedShard]) -> None:
+    """On a GPU worker."""
+    from distributed import get_worker
+
+    shards = [shard for part in parts for shard in part]
+    found = model.backbone(get_worker().address).of_inputs([own for shard in shards for own in shard.inputs.values()])
+    ends = np.cumsum([0, *(len(shard.inputs) for shard in shards)])
+
+    def store(number: int) -> None:
+        shard = shards[number]
+        arrays = {name: features.blank_shard(name) for name in features.zarr_arrays if name != "signatures"}
+        for name, values in found.items():
+            arrays[name][list(shard.inputs)] = values[ends[number] : ends[number + 1]]
+        write_parts(features, shard.number, arrays, {})
+        facts = [replace(fact, count=int(arrays["counts"][fact.row % SHARD_ROWS])) for fact in shard.facts]
+        features.finish(shard.number, as_marker(facts))
+
+    overlapped(store, range(len(shards)))
+
+
+def _decode_and_describe(work: Extraction, resizer: Resizer, model: GpuModel, files: Files) -> None:
+    _Decoding(**vars(work), resizer=resizer, on=lambda shard: describe_shards(work.features, model, [shard]))(files)
+
+
+def extract_on_gpus(
+    job: Job,
+    work: Extraction,
+    batches: list[list[int]],
+    files_of: Callable[[list[int]], Files],
+    meanwhile: Callable[[], None] | None,
+) -> list[list[int]]:
+    """Returns the batches of shards that are left to CPUs: all where there is no GPU, and some if the GPUs leave."""
+    model = partial(stored_gpu_model, work.model, work.settings)
+    while gpus := engage(job.cluster, job.progress, work.settings, model, meanwhile):
+        try:
+            _run(job, gpus, _tasks(work, gpus, batches, files_of))
+            return []
+        except GpusGone:
+            job.progress.note("Every GPU worker has left.", logging.WARNING)
+            finished = work.features.finished()
+            batches = [left for batch in batches if (left := [shard for shard in batch if shard not in finished])]
+    return batches
+
+
+def _run(job: Job, gpus: Gpus, tasks: Iterator[Task]) -> None:
+    try:
+        job.cluster.run("extract", tasks, lambda: _TASKS_AHEAD * gpus.present())
+    finally:
+        gpus.release()
+
+
+def shards_in_a_task(resizer: Resizer) -> int:
+    return max(int(_TASK_BYTES / (SHARD_ROWS * resizer.typical_bytes)), 1)
+
+
+def _tasks(
+    work: Extraction, gpus: Gpus, batches: list[list[int]], files_of: Callable[[list[int]], Files]
+) -> Iterator[Task]:
+    most = shards_in_a_task(gpus.resizer)
+    for group in _groups(batches, most):
+        parts = [files_of(batch) for batch in group]
+        size = sum(len(files) for part in parts for files in part.values())
+        if len(group[0]) > most:  # Of a large compressed tar, whose pixels would not fit in memory.
+            yield Task(partial(_decode_and_describe, work, gpus.resizer, gpus.model, parts[0]), size, ONE_GPU)
+        else:
+            decoding = [Task(partial(decode_shards, work, gpus.resizer, part)) for part in parts]
+            yield Task(partial(describe_shards, work.features, gpus.model), size, ONE_GPU, {"decode": decoding})
+
+
+def _groups(batches: list[list[int]], most: int) -> Iterator[list[list[int]]]:
+    """Runs of batches with at most so many shards. A longer batch is alone."""
+    group: list[list[int]] = []
+    for batch in batches:
+        if group and sum(map(len, group)) + len(batch) > most:
+            yield group
+            group = []
+        group.append(batch)
+    if group:
+        yield group
+
+
+def stored_gpu_model(model: Table, settings: FeatureSettings) -> GpuModel:
+    """Put the checkpoints into the run beside the CPUs' model, unless they are there."""
+    weights = stored_weights(model)
+    _store_checkpoints(model, settings, weights)
+    return GpuModel(f"{model.visit}/{model.name}", settings, partial(_stored_checkpoints, model, zlib.crc32(weights)))
+
+
+def leave_checkpoints(cluster: Cluster, model: Table, settings: FeatureSettings, weights: bytes | None) -> None:
+    """For a detached driver, which may have no internet. It is sent the `weights`, unless they are in the run."""
+    if expects_gpus(cluster, settings):
+        with suppress(DistcatError):  # The driver meets the same, and knows whether to go on without GPUs.
+            mark(model.folder)
+            _store_checkpoints(model, settings, weights or stored_weights(model))
+
+
+def _store_checkpoints(model: Table, settings: FeatureSettings, weights: bytes) -> None:
+    """They are filed under a checksum of the `weights` that CPUs run, and so never stand in for another model."""
+    try:
+        _stored_checkpoints(model, zlib.crc32(weights))
+    except Damaged:
+        arrays = {name: np.frombuffer(own, np.uint8) for name, own in checkpoints_like(settings, weights).items()}
+        model.save("checkpoints", zlib.crc32(weights), arrays)
+
+
+def checkpoints_like(settings: FeatureSettings, weights: bytes) -> Checkpoints:
+    """The form for GPUs of the model that `weights` were prepared from."""
+    if is_checkpoint(weights):
+        return {"model": weights}
+    if prepare(settings) != weights:
+        raise DistcatError(
+            f"The run holds another version of {settings.model} than this machine makes, and only in its form for "
+            "CPUs. Give --device cpu, or sort the archive into a new folder."
+        )
+    return read_checkpoints(settings)
+
+
+def _stored_checkpoints(model: Table, number: int) -> Checkpoints:
+    return {name: values.tobytes() for name, values in model.load("checkpoints", number).items()}
