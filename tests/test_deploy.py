@@ -18,8 +18,10 @@ from pathlib import Path
 import psutil
 import pytest
 import yaml
+from dask.utils import parse_bytes
 
 import distcat
+from distcat.cluster import gpus
 from tests.s3_server import require
 
 ROOT = Path(__file__).parents[1]
@@ -46,9 +48,10 @@ def manifests():
     return {manifest["kind"]: manifest for path in paths for manifest in yaml.safe_load_all(path.read_text())}
 
 
-def compose_config(**variables):
+def compose_config(*files, **variables):
     require(shutil.which("docker-compose"), "docker-compose")
-    command = ["docker-compose", "-f", DEPLOY / "compose.yaml", "--profile", "command", "config", "--format", "json"]
+    options = [word for name in ("compose.yaml", *files) for word in ("-f", DEPLOY / name)]
+    command = ["docker-compose", *options, "--profile", "command", "config", "--format", "json"]
     return subprocess.run(command, env={"PATH": os.environ["PATH"], **variables}, capture_output=True, text=True)
 
 
@@ -61,7 +64,10 @@ def test_the_image_installs_this_checkout_and_does_not_run_as_root():
     assert all((ROOT / name).exists() for name in copied)
     assert copied == set(re.findall(r"^!(.*)", (DEPLOY / "Dockerfile.dockerignore").read_text(), re.M))
     (install,) = (step.value[0] for step in steps if step.cmd == "RUN")
-    assert set(re.findall(r"\[(.*)\]", install)[0].split(",")) <= set(project["optional-dependencies"])
+    named = re.findall(r"\[(.*)\]", install)[0]
+    for extras, expected in ("", {"s3", "tls"}), ("torch", {"s3", "tls", "torch"}):
+        found = subprocess.check_output(["sh", "-c", f'printf %s "{named}"'], env={"EXTRAS": extras}, text=True)
+        assert set(found.split(",")) == expected <= set(project["optional-dependencies"])
     assert [step.value for step in steps if step.cmd == "USER"] == [("1000",)]
 
 
@@ -76,6 +82,23 @@ def test_compose_publishes_only_the_dashboard_and_s3_and_only_on_loopback():
     port = parse_dask_command(services["scheduler"]["command"])["port"]
     assert parse_dask_command(services["worker"]["command"])["scheduler"] == f"tcp://scheduler:{port}"
     assert {service["environment"]["AWS_SECRET_ACCESS_KEY"] for service in services.values()} == {"dummy"}
+
+
+def test_compose_gives_one_gpu_to_a_worker_that_declares_it():
+    result = compose_config("compose.gpu.yaml", DISTCAT_S3_SECRET="dummy")
+    assert result.returncode == 0, result.stderr
+    services = json.loads(result.stdout)["services"]
+    worker, gpu = services["worker"], services["gpu-worker"]
+    assert (gpu["image"], gpu["environment"]) == (worker["image"], worker["environment"])
+    assert services["scheduler"]["build"]["args"] == {"EXTRAS": "torch"}
+    assert [device["count"] for device in gpu["deploy"]["resources"]["reservations"]["devices"]] == [1]
+    assert_is_a_gpu_worker(gpu["command"])
+
+
+def assert_is_a_gpu_worker(command):
+    options = parse_dask_command(command)
+    assert options["resources"] == f"{gpus.RESOURCE}=1"
+    assert parse_bytes(options["memory_limit"]) >= gpus._LEAST_MEMORY
 
 
 def test_compose_has_no_default_secret():
@@ -105,13 +128,14 @@ def closed(schema):
     return refusal | {key: closed(value) for key, value in schema.items()}
 
 
-def test_the_dask_cluster_fits_the_operators_schema():
+@pytest.mark.parametrize("kind", ["DaskCluster", "DaskWorkerGroup"])
+def test_the_dask_cluster_fits_the_operators_schema(kind):
     package = importlib.util.find_spec("dask_kubernetes")  # not imported: only its definitions are needed
     require(package, "dask-kubernetes")
-    (path,) = Path(package.origin).parent.glob("operator/deployment/helm/*/crds/daskcluster.yaml")
+    (path,) = Path(package.origin).parent.glob(f"operator/deployment/helm/*/crds/{kind.lower()}.yaml")
     definition = yaml.load(path.read_text(), getattr(yaml, "CSafeLoader", yaml.SafeLoader))["spec"]
     (version,) = definition["versions"]
-    cluster = manifests()["DaskCluster"]
+    cluster = manifests()[kind]
     assert cluster["apiVersion"] == f"{definition['group']}/{version['name']}"
     schema = closed(version["schema"]["openAPIV3Schema"]["properties"]["spec"])
     need("jsonschema").Draft4Validator(schema).validate(cluster["spec"])
@@ -121,11 +145,19 @@ def test_the_kubernetes_job_finds_a_scheduler_that_is_not_public():
     cluster, job = manifests()["DaskCluster"], manifests()["Job"]
     scheduler = cluster["spec"]["scheduler"]
     assert scheduler["service"]["type"] == "ClusterIP"
-    assert set(manifests()) == {"Namespace", "NetworkPolicy", "DaskCluster", "Job"}
+    assert set(manifests()) == {"Namespace", "NetworkPolicy", "DaskCluster", "DaskWorkerGroup", "Job"}
     port = parse_dask_command(scheduler["spec"]["containers"][0]["args"])["port"]
     assert parse_dask_command(cluster["spec"]["worker"]["spec"]["containers"][0]["args"])["nthreads"] == 1
     arguments = job["spec"]["template"]["spec"]["containers"][0]["args"]
     assert arguments[-2:] == ["--scheduler", f"tcp://{cluster['metadata']['name']}-scheduler:{port}"]
+
+
+def test_the_gpu_workers_join_that_cluster_with_a_gpu_each():
+    group = manifests()["DaskWorkerGroup"]["spec"]
+    [container] = group["worker"]["spec"]["containers"]
+    assert group["cluster"] == manifests()["DaskCluster"]["metadata"]["name"]
+    assert container["resources"]["limits"]["nvidia.com/gpu"] == "1"
+    assert_is_a_gpu_worker(container["args"])
 
 
 def test_kubernetes_tries_again_unless_the_call_was_wrong_or_the_job_was_cancelled():
@@ -160,6 +192,17 @@ def test_slurm_workers_use_tls_with_private_keys(tmp_path):
     assert (worker["nthreads"], worker["dashboard_address"]) == (1, "127.0.0.1:0")
     assert Path(worker["tls_key"]).parent == tmp_path
     assert stat.S_IMODE(Path(worker["tls_key"]).stat().st_mode) == 0o600
+
+
+def test_slurm_workers_with_gpus_have_room_to_take_one(tmp_path):
+    need("dask_jobqueue")
+    script = runpy.run_path(str(DEPLOY / "slurm" / "categorize.py"))
+    given = ["photos", "-o", "run", "--gpus", "2", "--interface", LOOPBACK, "--keys", str(tmp_path)]
+    with script["make_cluster"](script["parse"](given)) as cluster:
+        lines = cluster.job_script().strip().splitlines()
+    assert "#SBATCH --gres=gpu:2" in lines
+    worker = parse_dask_command(["dask", "worker", *shlex.split(lines[-1])[3:]])
+    assert parse_bytes(worker["memory_limit"]) >= gpus._LEAST_MEMORY
 
 
 # A queue in which no job ever starts: a file for each, which holds its script.

@@ -28,6 +28,7 @@ def _a_gpu(monkeypatch):
     require_torch()
     found = cuda.visible_gpus() or {"uuid": "cpu"}
     monkeypatch.setattr(cuda, "visible_gpus", lambda: dict([min(found.items())]))
+    monkeypatch.setattr(gpus, "_held", {})
 
 
 @contextmanager
@@ -84,7 +85,7 @@ def vectors(run):
 
 def assert_alike(first, second):
     assert (vectors(first) * vectors(second)).sum(axis=1).min() > 0.97
-    assert adjusted_rand_score(first.table()["category"], second.table()["category"]) == 1
+    assert adjusted_rand_score(first.table()["category"].dropna(), second.table()["category"].dropna()) == 1
     assert first.table()[["path", "status", "reason"]].equals(second.table()[["path", "status", "reason"]])
 
 
@@ -131,24 +132,24 @@ def test_another_model_sorts_alike_on_either_device(sort, tmp_path, tiny_siglip,
     assert described == [("gpu", IMAGES)]
 
 
-def test_one_of_the_workers_that_see_an_undeclared_gpu_takes_it(sort, described):
-    with cluster_of(first={}, second={}) as client:
+def test_a_worker_with_room_takes_a_gpu_that_none_declares(sort, described):
+    with cluster_of(small={"memory_limit": "5.9GiB"}, first={}, second={}) as client:
         sort(client=client)
-        assert sorted(client.run(gpus._is_declared).values()) == [False, True]
-    assert [count for _, count in described] == [IMAGES]
+        [taker] = [name for name, worker in client.cluster.workers.items() if worker.state.total_resources]
+    assert described == [(taker, IMAGES)] != [("small", IMAGES)]
 
 
 def test_each_gpu_gets_one_worker():
-    two = {"a": "cuda:0", "b": "cuda:1"}
     offers = {
-        **{f"undeclared {number}": Offer(False, True, two) for number in range(3)},
-        **{f"declared {number}": Offer(True, True, {"c": "cuda:0", "d": "cuda:1", "e": "cuda:2"}) for number in (0, 1)},
-        "beside the declared": Offer(False, True, {"e": "cuda:0"}),
-        "blind": Offer(True, True, {}),
-        "plain": Offer(False, False, {}),
+        **{f"undeclared {number}": Offer(False, ["a", "b"]) for number in range(3)},
+        "undeclared 3": Offer(False, ["a", "b"], held="a"),
+        **{f"declared {number}": Offer(True, ["c", "d", "e"]) for number in (0, 1)},
+        "beside the declared": Offer(False, ["e"]),
+        "blind": Offer(True, [], problem="sees no GPU"),
+        "plain": Offer(False, [], problem="sees no GPU"),
     }
-    devices = {"undeclared 0": "cuda:0", "undeclared 1": "cuda:1", "declared 0": "cuda:0", "declared 1": "cuda:1"}
-    assert assigned(offers) == (devices, {"blind": "sees no GPU"})
+    given = {"undeclared 0": "b", "undeclared 3": "a", "declared 0": "c", "declared 1": "d"}
+    assert assigned(offers) == (given, {"blind": "sees no GPU"})
 
 
 def test_gpu_workers_without_the_extra_are_named_and_work_as_cpus(sort, monkeypatch, capsys):
@@ -174,7 +175,8 @@ def test_a_device_that_cannot_be_had_is_refused_before_any_work(sort, tmp_path, 
     assert not (tmp_path / "run").exists()
 
 
-def test_cpus_finish_a_job_whose_gpus_have_left(sort, monkeypatch, described, capsys):
+@pytest.mark.parametrize("is_replaced", [False, True])
+def test_a_job_whose_gpu_worker_leaves_goes_on_with_another_or_on_cpus(sort, monkeypatch, described, is_replaced):
     monkeypatch.setattr(gpus, "_COUNT_SECONDS", 0.1)
     monkeypatch.setattr(gpus, "_ABSENT_SECONDS", 0)
     monkeypatch.setattr(gpu_extraction, "_TASK_BYTES", 1)
@@ -186,13 +188,13 @@ def test_cpus_finish_a_job_whose_gpus_have_left(sort, monkeypatch, described, ca
             tasks = real(*arguments)
             yield next(tasks)
             client.retire_workers([client.cluster.workers["gpu"].address])
-            monkeypatch.setattr(cuda, "visible_gpus", dict)
+            if not is_replaced:  # Or else the worker that is left takes the GPU.
+                monkeypatch.setattr(cuda, "visible_gpus", dict)
             yield from tasks
 
         monkeypatch.setattr(gpu_extraction, "_tasks", leaving_after_the_first)
         assert sort(client=client).status()["result"]["ok"] == IMAGES
-    assert described == [("gpu", 16)]
-    assert "Every GPU worker has left" in capsys.readouterr().err
+    assert described == [("gpu", 16)] + is_replaced * [("cpu", IMAGES - 16)]
 
 
 def test_a_long_pass_over_a_compressed_tar_holds_one_shard_at_a_time(sort, archive, tmp_path, monkeypatch, described):

@@ -82,7 +82,7 @@ def test_a_job_file_reads_the_same_as_windows_saves_and_people_type_it(tmp_path)
     assert resolve(typed.preset, typed.changes) == resolve(clean.preset, clean.changes) != resolve("classic")
 
 
-@pytest.mark.parametrize("name", ["laptop", "bucket", "cluster"])
+@pytest.mark.parametrize("name", ["laptop", "bucket", "cluster", "gpu"])
 def test_the_example_job_files_are_valid(name):
     job = read_job_file(ROOT / "jobs" / f"{name}.toml")
     assert job.sources and job.output and resolve(job.preset, job.changes)

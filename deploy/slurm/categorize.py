@@ -20,6 +20,8 @@ def parse(arguments: list[str]) -> argparse.Namespace:
     parser.add_argument("-k", type=int, help="number of categories; chosen from the images if left out")
     parser.add_argument("--jobs", type=int, default=4, help="SLURM jobs of workers")
     parser.add_argument("--cores", type=int, default=16, help="workers in each job, with one core and 4 GiB each")
+    parser.add_argument("--gpus", type=int, default=0, help="GPUs in each job; its workers then have 8 GiB each")
+    parser.add_argument("--model", help="a vision transformer, by hub name or folder")
     parser.add_argument("--walltime", default="12:00:00")
     parser.add_argument("--partition")
     parser.add_argument("--account")
@@ -37,7 +39,8 @@ def make_cluster(options: argparse.Namespace) -> SLURMCluster:
         walltime=options.walltime,
         cores=options.cores,
         processes=options.cores,
-        memory=f"{4 * options.cores}GiB",
+        memory=f"{(8 if options.gpus else 4) * options.cores}GiB",
+        job_extra_directives=[f"--gres=gpu:{options.gpus}"] if options.gpus else [],
         interface=options.interface,
         # Other users share this network, and whoever reaches a scheduler can run code as its owner.
         security=True,
@@ -60,7 +63,10 @@ def main() -> None:
     try:
         with make_cluster(options) as cluster, Client(cluster) as client:
             cluster.scale(jobs=options.jobs)
-            distcat.categorize(options.sources, options.output, k=options.k, client=client)
+            device = "cuda" if options.gpus else "auto"
+            distcat.categorize(
+                options.sources, options.output, options.k, model=options.model, client=client, device=device
+            )
     except DistcatError as error:
         print(f"Error: {redact(str(error))}", file=sys.stderr)
         sys.exit(error.exit_status)

@@ -27,9 +27,12 @@ RESOURCE = "GPU"
 ONE_GPU = {RESOURCE: 1.0}
 _COUNT_SECONDS = 10  # between two looks at the cluster
 _ABSENT_SECONDS = 30  # Long enough for Dask to restart a worker.
+_LEAST_MEMORY = 6 * 2**30  # With less, Dask would pause a worker that holds CUDA's libraries and waiting pixels.
 
-_devices: dict[str, str] = {}  # by worker
-_loaded: dict[str, tuple[str, "TorchBackbone"]] = {}  # by device, with the key of its `GpuModel`
+# In the workers' processes. A GPU is known by its UUID, and a worker by its address.
+_held: dict[str, str] = {}  # each worker's GPU
+_undeclared: set[str] = set()  # workers that have the resource from distcat
+_loaded: dict[str, tuple[str, "TorchBackbone"]] = {}  # by GPU, with the key of its `GpuModel`
 
 
 class GpusGone(Exception):
@@ -39,9 +42,10 @@ class GpusGone(Exception):
 class Offer(NamedTuple):
     """A worker's answer."""
 
-    is_declared: bool  # It has the resource.
-    has_extra: bool
-    gpus: dict[str, str]  # as from `visible_gpus`
+    is_declared: bool  # It was started with the resource.
+    gpus: list[str]  # that it sees; none without the extra
+    held: str = ""  # the one that it has been given
+    problem: str = ""  # why it can use none
 
 
 @dataclass(frozen=True)
@@ -53,13 +57,13 @@ class GpuModel:
     checkpoints: Callable[[], Checkpoints] = field(repr=False)
 
     def backbone(self, worker: str) -> "TorchBackbone":
-        device = _devices.get(worker) or next(iter(cuda.visible_gpus().values()), None)  # It may have joined late.
-        if device is None:
+        if not (devices := cuda.visible_gpus()):
             raise _refusal({worker: "sees no GPU"})
-        if device not in _loaded or _loaded[device][0] != self.key:
-            _loaded.pop(device, None)  # First, as the GPU may not hold both.
-            _loaded[device] = self.key, cuda.torch_backbone(self.settings, self.checkpoints(), device)
-        return _loaded[device][1]
+        gpu = _held.setdefault(worker, next(iter(devices)))  # It may have joined a moment ago.
+        if gpu not in _loaded or _loaded[gpu][0] != self.key:
+            _loaded.pop(gpu, None)  # First, as the GPU may not hold both.
+            _loaded[gpu] = self.key, cuda.torch_backbone(self.settings, self.checkpoints(), devices[gpu])
+        return _loaded[gpu][1]
 
 
 @dataclass
@@ -74,18 +78,25 @@ class Gpus:
     seen: float = field(default_factory=time.monotonic)
 
     def present(self) -> int:
-        """How many there are by now. Raises GpusGone once there has been none for a while."""
+        """How many there are, with those that have joined. Raises GpusGone once there has been none for a while."""
         if (now := time.monotonic()) - self.counted >= _COUNT_SECONDS:
             self.counted = now
-            if count := sum(answer is True for answer in self.client.run(_is_declared, on_error="return").values()):
-                self.count, self.seen = count, now
+            offers = _offers(self.client)
+            given, _ = assigned(offers)
+            new = [worker for worker in given if not offers[worker].held]
+            if new and len(new) == len(given):  # Dask leaves a task stranded if a worker gains its resource later.
+                raise GpusGone
+            if new:
+                self.client.run(_take, None, given, workers=new, on_error="ignore")
+            if given:
+                self.count, self.seen = len(given), now
             elif now - self.seen >= _ABSENT_SECONDS:
                 raise GpusGone
         return self.count
 
     def release(self) -> None:
         """Workers outlive the job, and others may want their GPUs' memory."""
-        self.client.run(_unload, on_error="ignore")
+        self.client.run(_unload, self.model.key, on_error="ignore")
 
 
 def may_use_gpus(cluster: Cluster, settings: FeatureSettings) -> bool:
@@ -122,10 +133,10 @@ def engage(
     """Have a worker for each GPU load the model. None where the job is to run on CPUs."""
     if not may_use_gpus(cluster, settings):
         return None
-    devices, problems = assigned(_awaited_offers(cluster, progress))
+    given, problems = assigned(_awaited_offers(cluster, progress))
     resizers: list[Resizer] = []
     client = cluster.connect()
-    if devices:
+    if given:
         try:
             model = prepare()
         except DistcatError as error:
@@ -134,7 +145,7 @@ def engage(
             progress.note(f"The GPUs are not used. {error}", logging.WARNING)
             return None
         answers, _ = together(
-            lambda: client.run(_load, model, devices, workers=list(devices), on_error="return"), meanwhile or int
+            lambda: client.run(_take, model, given, workers=list(given), on_error="return"), meanwhile or int
         )
         resizers = [answer for answer in answers.values() if isinstance(answer, Resizer)]
         problems |= {worker: answer for worker, answer in answers.items() if isinstance(answer, str)}
@@ -149,22 +160,24 @@ def engage(
 
 
 def assigned(offers: dict[str, Offer]) -> tuple[dict[str, str], dict[str, str]]:
-    """A device for each worker that is to have one, and what is wrong with those that declare one in vain.
+    """The GPU of each worker that is to have one, and what is wrong with those that could have had one.
 
     Workers that declare the resource spread over the GPUs that they see. A GPU that none of them sees goes to one of
-    the workers that do.
+    the workers that do. A worker keeps the GPU that it has.
     """
-    devices, problems, users = {}, {}, Counter[str]()
+    given = {worker: offer.held for worker, offer in offers.items() if offer.held}
+    problems, users = {}, Counter(given.values())
     spoken_for = {gpu for offer in offers.values() if offer.is_declared for gpu in offer.gpus}
     for worker, offer in sorted(offers.items(), key=lambda item: (len(item[1].gpus), item[0])):
         free = [gpu for gpu in offer.gpus if offer.is_declared or not (gpu in spoken_for or users[gpu])]
-        if free:
-            gpu = min(free, key=users.__getitem__)
-            devices[worker] = offer.gpus[gpu]
-            users[gpu] += 1
-        elif offer.is_declared:
-            problems[worker] = "sees no GPU" if offer.has_extra else "lacks PyTorch or transformers"
-    return devices, problems
+        if offer.problem and offer.is_declared:
+            problems[worker] = offer.problem
+        elif free and not (offer.problem or offer.held):
+            given[worker] = min(free, key=users.__getitem__)
+            users[given[worker]] += 1
+    if not (given or problems):
+        problems = {worker: offer.problem for worker, offer in offers.items() if offer.gpus}
+    return given, problems
 
 
 def _awaited_offers(cluster: Cluster, progress: Progress) -> dict[str, Offer]:
@@ -192,31 +205,44 @@ def _listed(problems: dict[str, str]) -> str:
 def _refusal(problems: dict[str, str]) -> DistcatError:
     return DistcatError(
         f"Not every GPU worker can run the model:{_listed(problems)}\nEach worker with the resource {RESOURCE} needs "
-        "an NVIDIA GPU and the extra `torch`, with a CUDA build of PyTorch. Mend or remove these, or give --device cpu."
+        "an NVIDIA GPU, the extra `torch` with a CUDA build of PyTorch, and room in its --memory-limit. "
+        "Mend or remove these, or give --device cpu."
     )
 
 
-def _is_declared(dask_worker: "Worker") -> bool:
-    return dask_worker.state.total_resources.get(RESOURCE, 0) >= 1
-
-
 async def _offer(dask_worker: "Worker") -> Offer:
-    has_extra = cuda.has_extra()
-    return Offer(_is_declared(dask_worker), has_extra, await asyncio.to_thread(cuda.visible_gpus) if has_extra else {})
+    held, has_extra = _held.get(dask_worker.address, ""), cuda.has_extra()
+    gpus = list(await asyncio.to_thread(cuda.visible_gpus)) if has_extra else []
+    if not has_extra:
+        problem = "lacks PyTorch or transformers"
+    elif not gpus:
+        problem = "sees no GPU"
+    elif 0 < (dask_worker.memory_manager.memory_limit or 0) < _LEAST_MEMORY:
+        problem = f"has a memory limit under {_LEAST_MEMORY / 2**30:g} GiB"
+    else:
+        problem = ""
+    return Offer(_has_resource(dask_worker) and dask_worker.address not in _undeclared, gpus, held, problem)
 
 
-async def _load(model: GpuModel, devices: dict[str, str], dask_worker: "Worker") -> Resizer | str:
-    """Or else why it cannot."""
-    _devices[dask_worker.address] = devices[dask_worker.address]
-    try:
-        backbone = await asyncio.to_thread(model.backbone, dask_worker.address)
-    except Exception as error:
-        return f"cannot start it: {error}"
-    if not _is_declared(dask_worker):
+def _has_resource(worker: "Worker") -> bool:
+    return worker.state.total_resources.get(RESOURCE, 0) >= 1
+
+
+async def _take(model: GpuModel | None, given: dict[str, str], dask_worker: "Worker") -> Resizer | str | None:
+    """Take the GPU, and load any model onto it. A string says why it cannot."""
+    address, resizer = dask_worker.address, None
+    _held[address] = given[address]
+    if model:
+        try:
+            resizer = (await asyncio.to_thread(model.backbone, address)).resizer
+        except Exception as error:
+            return f"cannot start it: {error}"
+    if not _has_resource(dask_worker):
+        _undeclared.add(address)
         await dask_worker.set_resources(**ONE_GPU)
-    return backbone.resizer
+    return resizer
 
 
-def _unload() -> None:
-    while _loaded:
-        _loaded.popitem()[1][1].close()
+async def _unload(key: str) -> None:
+    for gpu in [gpu for gpu, (own, _) in _loaded.items() if own == key]:
+        await asyncio.to_thread(_loaded.pop(gpu)[1].close)

@@ -83,7 +83,7 @@ def _vision_config(described: dict[str, Any]) -> Any:
 def _model(config: Any, weights: dict[str, torch.Tensor], dtype: torch.dtype) -> tuple[Any, bool]:
     """And whether its pooler is untrained. Given no name or folder, transformers reads no file."""
     choices = transformers.MODEL_MAPPING[type(config)]
-    architecture = choices[0] if isinstance(choices, tuple) else choices
+    architecture: Any = choices[0] if isinstance(choices, tuple) else choices
     transformers.logging.set_verbosity_error()  # It would list the weights of a classifier's head, on every worker.
     transformers.logging.disable_progress_bar()
     model, report = architecture.from_pretrained(

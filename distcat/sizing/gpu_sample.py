@@ -28,11 +28,11 @@ from distcat.storage.chunks import SHARD_ROWS
 
 class GpuCosts(NamedTuple):
     gpus: int
+    stored_bytes: int
     decode_seconds: float  # of one thread, for a file
     describe_seconds: float  # of one GPU worker, for a file
     measuring_seconds: float
     worker_bytes: int
-    stored_bytes: int
 
     def seconds(self, files: int, threads: int) -> float:
         """A GPU worker's thread decodes whenever it has nothing to describe."""
@@ -57,7 +57,7 @@ def gpu_costs(job: Job, listing: pd.DataFrame, weights: bytes) -> GpuCosts | Non
             [measured] = job.cluster.run("sample", [task])
     finally:
         gpus.release()
-    return GpuCosts(gpus.count, *measured, sum(map(len, gpus.model.checkpoints().values())))
+    return GpuCosts(gpus.count, sum(map(len, gpus.model.checkpoints().values())), *measured)
 
 
 def _measure(

@@ -16,6 +16,7 @@ from distcat.features import cuda
 from distcat.features.backbones import make_backbone, prepare
 from distcat.features.checkpoints import read_checkpoints
 from distcat.features.dinov2 import resize
+from distcat.presets import resolve
 from distcat.settings import FeatureSettings
 from tests.tiny_model import write_tiny_model
 from tests.torch_models import MODELS, require_torch, write_model, write_text_model
@@ -62,21 +63,25 @@ def change_config(folder, **changes):
 
 
 @pytest.mark.parametrize(("precision", "cosine"), [("float32", 0.9995), ("int8", 0.98)])
-@pytest.mark.parametrize("kind", ["dinov2", "dinov2_siglip"])
-def test_it_gives_the_features_of_the_onnx_backbone(tiny_model, tiny_siglip, tmp_path, device, kind, precision, cosine):
+@pytest.mark.parametrize("preset", ["default", "fast", "best"])
+def test_it_gives_the_features_of_the_onnx_backbone(tiny_siglip, tmp_path, device, preset, precision, cosine):
     text_model = write_text_model(tmp_path / "siglip", tiny_siglip)
-    settings = FeatureSettings(kind=kind, model=str(tiny_model), text_model=text_model, precision=precision)
+    weights = load_file(write_tiny_model(tmp_path) / "model.safetensors")
+    weights["embeddings.position_embeddings"] *= 30  # So that it shows if the two interpolate them otherwise.
+    save_file(weights, tmp_path / "model.safetensors")
+    settings = resolve(preset, {"model": tmp_path, "text_model": text_model, "features.precision": precision}).features
+    most = settings.max_features
     own, onnx = on_torch(settings, device)(PICTURES), make_backbone(settings, prepare(settings))(PICTURES)
     assert {name: (rows.shape, rows.dtype) for name, rows in own.items()} == {
         name: (rows.shape, rows.dtype) for name, rows in onnx.items()
     }
-    assert own["counts"].tolist() == onnx["counts"].tolist() == [96, 96, 0, 96, 96, 96]
+    assert own["counts"].tolist() == onnx["counts"].tolist() == [most, most, 0, most, most, most]
     for row in np.flatnonzero(own["counts"]):
         for name in own.keys() & {"vectors", "multimodal"}:
             assert cosines(own[name][row], onnx[name][row]) > cosine
         is_same_patch = np.abs(own["positions"][row][:, None] - onnx["positions"][row]).max(axis=-1) < 1e-5
         here, there = np.nonzero(is_same_patch)
-        assert len(here) >= 90
+        assert len(here) >= 0.9 * most
         assert cosines(own["descriptors"][row, here], onnx["descriptors"][row, there]).min() > cosine
 
 
