@@ -136,8 +136,11 @@ def _downloaded(model: str, files: Sequence[str]) -> Iterator[list[Path]]:
         found = hub.get_hf_file_metadata(
             hub.hf_hub_url(name, main, revision=revision), token=token, timeout=HUB_TIMEOUT
         )
-    except EntryNotFoundError:
-        raise _lacking(main) from None
+    except Exception as error:  # A mirror's 404 may not say whether the file or the model is missing.
+        is_404 = getattr(getattr(error, "response", None), "status_code", None) == 404
+        if isinstance(error, EntryNotFoundError) or (is_404 and main != WEIGHTS):
+            raise _lacking(main) from None
+        raise
     if main == WEIGHTS:
         print(f"Downloading the model {name} ({(found.size or 0) / 1e6:,.0f} MB) from Hugging Face.", file=sys.stderr)
     if _is_writable(Path(hub.constants.HF_HUB_CACHE)):

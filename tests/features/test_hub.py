@@ -37,6 +37,8 @@ def hub(commits):
         def do_HEAD(self):
             revision, file = self.path.split("/")[-2:]
             commit = LATER if revision == "main" else revision
+            if not (commits[commit] / file).exists():
+                return self.send_error(404)
             data = (commits[commit] / file).read_bytes()
             self.send_response(200)
             self.send_header("X-Repo-Commit", commit)
@@ -80,6 +82,16 @@ def test_the_pinned_revision_is_taken_unless_another_is_named_and_then_needs_no_
     for converted in (tmp_path / "home").rglob("*.onnx"):
         converted.unlink()
     assert prepared(hub, tmp_path / "home", NAME) == [pinned]
+
+
+def test_another_architecture_is_fetched_without_its_code_and_needs_no_preprocessor(hub, commits, tmp_path):
+    (commits[LATER] / "config.json").write_text('{"model_type": "vit", "auto_map": {"AutoModel": "own.Model"}}')
+    (commits[LATER] / "own.py").touch()
+    assert prepared(hub, tmp_path / "home", "some/other") == [digest(commits[LATER])]
+    assert sorted(file.name for file in (tmp_path / "home").rglob("snapshots/*/*")) == [
+        "config.json",
+        "model.safetensors",
+    ]
 
 
 def test_a_download_needs_no_home(hub, commits):
