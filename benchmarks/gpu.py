@@ -92,6 +92,7 @@ def mixing(asked: argparse.Namespace, scratch: Path) -> None:
     """Each set on CPUs, on the GPU, and with a random half on each.
 
     `same side` is the share of each image's ten nearest that the same device extracted, for which chance gives 0.5.
+    `cpu` is what CPUs compute for a run in float16, and `int8` is their own default.
     The ARIs are to the CPUs' categories, and `reseeded` shows how far another seed alone moves those.
     """
     rows = {}
@@ -110,11 +111,12 @@ def _mixed(pairs: list[tuple[Path, str]], scratch: Path, gpu: str, options: dict
     def sort(run: str, device: str, **more: object) -> distcat.Run:
         return distcat.categorize(images, scratch / run, labels.nunique(), device=device, **options, **more)
 
-    runs = {"cpu": sort("cpu", "cpu"), "gpu": sort("gpu", gpu)}
+    runs = {"cpu": sort("cpu", "cpu", settings={"features.precision": "float16"}), "gpu": sort("gpu", gpu)}
     sort("mixed", gpu, exclude="*[13579].*")  # The files are shuffled and numbered.
     runs["mixed"] = sort("mixed", "cpu", exclude=[])
     shutil.copytree(scratch / "cpu", scratch / "cpu-again")
     runs["reseeded"] = sort("cpu-again", "cpu", settings={"seed": 1})
+    runs["int8"] = sort("int8", "cpu")
     categories = {name: _categories(run.table()) for name, run in runs.items()}
     frames = {name: run.embeddings().sort_values("path") for name, run in runs.items()}
     vectors = {name: np.stack(frame["embedding"]).astype(np.float32) for name, frame in frames.items()}

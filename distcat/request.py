@@ -8,7 +8,7 @@ from typing import Any
 
 from distcat.errors import UsageError
 from distcat.features.backbones import backbone_of, given_vectors
-from distcat.presets import resolve
+from distcat.presets import dotted, known_setting, resolve
 from distcat.settings import Settings
 from distcat.sources.embeddings import Embeddings, vector_length
 from distcat.sources.embeddings_table import as_parquet
@@ -35,6 +35,7 @@ class Request:
     snapshot: Snapshot
     job: str = field(default_factory=lambda: uuid.uuid4().hex)
     device: str = "auto"  # Like the number of workers, it is this job's alone: no key reads it, and no run keeps it.
+    names_precision: bool = False  # Or else the job may choose one that suits its devices.
 
     def on(self, device: str | None) -> "Request":
         name = str(device or "auto").strip().lower()
@@ -92,11 +93,12 @@ def request_run(
     if snapshot and not (vectors or given or snapshot.sources):
         raise UsageError(f"{folder} has embeddings and no images. Give --embeddings again, or leave --preset out.")
     settings = resolved.model_dump(mode="json")
+    names_precision = any(known_setting(key) == "features.precision" for own in changes for key, _ in dotted(own))
     if snapshot is None:
         if not (given or vectors):
             raise UsageError(f"{folder} holds no run to resume. Name the images: `distcat run SOURCE -o {folder}`.")
         new = Snapshot(list(given), settings, include_clutter=False, embeddings=vectors)
-        return _request(folder, _leaving_out(new, exclude, include_clutter), given)
+        return _request(folder, _leaving_out(new, exclude, include_clutter), given, names_precision)
     snapshot = _leaving_out(replace(snapshot, embeddings=vectors), exclude, include_clutter)
     if replace_sources:
         snapshot = _with_sources(snapshot, given)
@@ -108,7 +110,7 @@ def request_run(
         )
     adding = snapshot.adding and settings == snapshot.settings and not afresh
     snapshot = replace(snapshot, settings=settings, adding=adding, afresh=afresh or snapshot.afresh)
-    return _request(folder, snapshot, given)
+    return _request(folder, snapshot, given, names_precision)
 
 
 def request_add(
@@ -178,7 +180,7 @@ def _by_stored_name(sources: Sequence[str], replace_sources: bool) -> dict[str, 
     return {names(source): source for source in map(absolute, sources)}
 
 
-def _request(folder: Folder, snapshot: Snapshot, given: dict[str, str]) -> Request:
+def _request(folder: Folder, snapshot: Snapshot, given: dict[str, str], names_precision: bool = True) -> Request:
     if missing := [name for name in snapshot.redacted if name not in given]:
         raise UsageError(
             f"The run does not keep the password or signature in the URL of {missing[0]}. "
@@ -186,4 +188,4 @@ def _request(folder: Folder, snapshot: Snapshot, given: dict[str, str]) -> Reque
         )
     redacted = [name for name, source in given.items() if name != source]
     sources = [given.get(name, name) for name in snapshot.sources + snapshot.added]
-    return Request(folder, sources, replace(snapshot, redacted=redacted))
+    return Request(folder, sources, replace(snapshot, redacted=redacted), names_precision=names_precision)

@@ -43,8 +43,8 @@ class FeatureSettings(Section):
     text_model: str = Field(
         default="google/siglip-base-patch16-224", description="SigLIP weights: a Hugging Face name or a folder"
     )
-    precision: Literal["int8", "float32"] = Field(
-        default="int8", description="The network's arithmetic; a GPU takes int8 as half precision"
+    precision: Literal["int8", "float16", "float32"] = Field(
+        default="int8", description="The network's arithmetic; a new run with GPUs takes float16"
     )
     dimensions: int = Field(default=128, ge=8, le=384, description="Length that patch tokens are projected to")
     detectors: Annotated[tuple[Detector, ...], BeforeValidator(_split_names)] = Field(

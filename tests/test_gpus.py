@@ -1,8 +1,10 @@
 """Jobs with GPU workers. Where there is no GPU, the workers' "GPU" is PyTorch's device for the CPU."""
 
+import json
 import shutil
 import tarfile
 from contextlib import contextmanager
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -12,6 +14,7 @@ from sklearn.preprocessing import normalize
 
 import distcat
 from distcat.cluster import gpu_extraction, gpus
+from distcat.cluster.gpu_weights import leave_checkpoints
 from distcat.cluster.gpus import Offer, assigned
 from distcat.features import cuda
 from tests.archives import SUBJECTS, VIEWS, write_archive
@@ -19,6 +22,7 @@ from tests.tiny_model import write_tiny_model
 from tests.torch_models import require_torch, write_model, write_text_model
 
 SETTINGS = {"codebook.words": 64, "shortlist.size": 10}
+FLOAT16 = {**SETTINGS, "features.precision": "float16"}
 IMAGES = len(SUBJECTS) * VIEWS
 GPU = {"resources": {"GPU": 1}}
 
@@ -83,8 +87,12 @@ def vectors(run):
     return normalize(np.stack(run.embeddings()["embedding"])[:, : -SETTINGS["codebook.words"]])
 
 
+def precision(run):
+    return json.loads(Path(run.location, "run.json").read_text())["result"]["settings"]["features"]["precision"]
+
+
 def assert_alike(first, second):
-    assert (vectors(first) * vectors(second)).sum(axis=1).min() > 0.97
+    assert (vectors(first) * vectors(second)).sum(axis=1).min() > 0.999
     assert adjusted_rand_score(first.table()["category"].dropna(), second.table()["category"].dropna()) == 1
     assert first.table()[["path", "status", "reason"]].equals(second.table()[["path", "status", "reason"]])
 
@@ -92,7 +100,7 @@ def assert_alike(first, second):
 def test_the_gpu_worker_gives_the_categories_that_cpus_do(sort, described, photos):
     (photos / "broken.jpg").write_bytes(b"\xff\xd8\xff nothing more")
     options = {"source": photos, "model": "facebook/dinov2-small"}
-    on_cpus = sort("cpu", device="cpu", **options)
+    on_cpus = sort("cpu", device="cpu", settings=FLOAT16, **options)
     assert described == []
     on_gpu = sort("gpu", **options)
     assert described == [("gpu", IMAGES)]
@@ -108,11 +116,23 @@ def test_a_run_from_a_gpu_grows_and_is_searched_without_pytorch(sort, archive, t
     after = run.add(write_archive(tmp_path / "more", count=2, seed=1), client=client).table().set_index("path")
     assert after["category"][before.index].equals(before)
     assert (after["status"] == "ok").sum() == IMAGES + 2 * len(SUBJECTS)
+    assert precision(run) == "float16"
     assert run.similar(archive / "coins/0-0.jpg", 1)[0]["path"] == str(archive / "coins/0-0.jpg")
 
 
+def test_int8_and_a_gpus_features_never_share_a_run(sort, mixed, tmp_path, described, extracted):
+    run, more = sort("int8", device="cpu"), write_archive(tmp_path / "more", count=1, seed=1)
+    with pytest.raises(distcat.DistcatError, match=r"in int8.*features.precision=float16"):
+        run.add(more, client=mixed, device="cuda")
+    assert (precision(run.add(more, client=mixed)), precision(sort("int8")), described) == ("int8", "int8", [])
+    assert (precision(sort("asked", settings={**SETTINGS, "features.precision": "int8"})), described) == ("int8", [])
+    assert precision(sort("gpu")) == "float16"
+    extracted.clear()
+    assert (precision(sort("gpu", preset="default", device="cpu")), extracted) == ("float16", [])
+
+
 def test_a_gpu_is_not_given_other_weights_than_the_run_holds(sort, mixed, tmp_path, described, capsys):
-    run = sort(model=write_tiny_model(tmp_path / "model"), device="cpu")
+    run = sort(model=write_tiny_model(tmp_path / "model"), device="cpu", settings=FLOAT16)
     write_tiny_model(tmp_path / "model", seed=1)
     more = write_archive(tmp_path / "more", count=1, seed=1)
     with pytest.raises(distcat.DistcatError, match="another version of"):
@@ -126,7 +146,7 @@ def test_a_gpu_is_not_given_other_weights_than_the_run_holds(sort, mixed, tmp_pa
 @pytest.mark.parametrize("preset", ["default", "best"])
 def test_another_model_sorts_alike_on_either_device(sort, tmp_path, tiny_siglip, described, preset):
     write_model(tmp_path / "model", "vit")
-    settings = {**SETTINGS, "text_model": write_text_model(tmp_path / "siglip", tiny_siglip)}
+    settings = {**FLOAT16, "text_model": write_text_model(tmp_path / "siglip", tiny_siglip)}
     options = {"model": tmp_path / "model", "preset": preset, "settings": settings}
     assert_alike(sort("cpu", device="cpu", **options), sort("gpu", **options))
     assert described == [("gpu", IMAGES)]
@@ -156,8 +176,14 @@ def test_gpu_workers_without_the_extra_are_named_and_work_as_cpus(sort, monkeypa
     monkeypatch.setattr(cuda, "has_extra", lambda: False)
     with pytest.raises(distcat.DistcatError, match=r"tcp://.* lacks PyTorch.*\n.*--device cpu"):
         sort(device="cuda")
-    assert sort().status()["state"] == "finished"
+    assert sort(settings=FLOAT16).status()["state"] == "finished"
     assert "lacks PyTorch" in capsys.readouterr().err
+
+
+def test_cpus_do_the_job_if_the_model_fails_on_the_gpu(sort, monkeypatch, capsys):
+    monkeypatch.setattr(cuda, "visible_gpus", lambda: {"uuid": "cuda:99"})
+    assert sort().status()["result"]["ok"] == IMAGES
+    assert "cannot start it" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(
@@ -207,14 +233,16 @@ def test_a_long_pass_over_a_compressed_tar_holds_one_shard_at_a_time(sort, archi
 
 
 def test_a_detached_job_needs_no_model_where_it_runs(sort, tmp_path, described, monkeypatch):
-    model, leave = write_tiny_model(tmp_path / "model"), gpu_extraction.leave_checkpoints
-    monkeypatch.setattr("distcat.pipeline.leave_checkpoints", lambda *given: leave(*given) or shutil.rmtree(model))
+    model = write_tiny_model(tmp_path / "model")
+    monkeypatch.setattr(
+        "distcat.pipeline.leave_checkpoints", lambda *given: leave_checkpoints(*given) or shutil.rmtree(model)
+    )
     status = sort(model=model, detach=True, device="cuda").wait()
     assert (status["state"], described) == ("finished", [("gpu", IMAGES)])
 
 
 def test_a_dry_run_times_the_gpu_and_counts_its_model(mixed, archive, tiny_model, tmp_path, described):
-    options = {"model": tiny_model, "settings": SETTINGS, "client": mixed}
+    options = {"model": tiny_model, "settings": FLOAT16, "client": mixed}
     on_cpus, on_gpu = (distcat.estimate(archive, tmp_path / "run", device=own, **options) for own in ("cpu", "auto"))
     assert (on_cpus.gpus, on_gpu.gpus, {worker for worker, _ in described}) == (0, 1, {"gpu"})
     assert on_gpu.storage - on_cpus.storage == pytest.approx((tiny_model / "model.safetensors").stat().st_size, rel=0.1)

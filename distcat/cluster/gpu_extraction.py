@@ -1,29 +1,23 @@
 """Extraction with GPUs. Any worker decodes and resizes a shard, and a GPU worker describes several at a time."""
 
 import logging
-import zlib
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from distcat.cluster.extraction import Extraction, Fact, as_marker, stored_weights, write_parts
-from distcat.cluster.gpus import ONE_GPU, GpuModel, Gpus, GpusGone, engage, expects_gpus
+from distcat.cluster.extraction import Extraction, Fact, as_marker, write_parts
+from distcat.cluster.gpu_weights import stored_gpu_model
+from distcat.cluster.gpus import ONE_GPU, GpuModel, Gpus, GpusGone, engage
 from distcat.cluster.job import Job
-from distcat.cluster.tasks import Cluster, Task
-from distcat.errors import DistcatError
-from distcat.features.backbones import is_checkpoint, prepare
-from distcat.features.checkpoints import Checkpoints, read_checkpoints
+from distcat.cluster.tasks import Task
 from distcat.features.decoding import Picture
 from distcat.features.inputs import Input, Resizer
-from distcat.settings import FeatureSettings
 from distcat.storage.chunks import SHARD_ROWS
 from distcat.storage.overlap import overlapped
-from distcat.storage.snapshot import mark
-from distcat.storage.tables import Arrays, Damaged, Table
+from distcat.storage.tables import Arrays, Table
 
 # Pictures share a batch only with those of their own shape, so it takes many to fill the batches.
 _TASK_BYTES = 90_000_000  # of pixels, for one task of a GPU worker
@@ -146,43 +140,3 @@ def _groups(batches: list[list[int]], most: int) -> Iterator[list[list[int]]]:
         group.append(batch)
     if group:
         yield group
-
-
-def stored_gpu_model(model: Table, settings: FeatureSettings) -> GpuModel:
-    """Put the checkpoints into the run beside the CPUs' model, unless they are there."""
-    weights = stored_weights(model)
-    _store_checkpoints(model, settings, weights)
-    return GpuModel(f"{model.visit}/{model.name}", settings, partial(_stored_checkpoints, model, zlib.crc32(weights)))
-
-
-def leave_checkpoints(cluster: Cluster, model: Table, settings: FeatureSettings, weights: bytes | None) -> None:
-    """For a detached driver, which may have no internet. It is sent the `weights`, unless they are in the run."""
-    if expects_gpus(cluster, settings):
-        with suppress(DistcatError):  # The driver meets the same, and knows whether to go on without GPUs.
-            mark(model.folder)
-            _store_checkpoints(model, settings, weights or stored_weights(model))
-
-
-def _store_checkpoints(model: Table, settings: FeatureSettings, weights: bytes) -> None:
-    """They are filed under a checksum of the `weights` that CPUs run, and so never stand in for another model."""
-    try:
-        _stored_checkpoints(model, zlib.crc32(weights))
-    except Damaged:
-        arrays = {name: np.frombuffer(own, np.uint8) for name, own in checkpoints_like(settings, weights).items()}
-        model.save("checkpoints", zlib.crc32(weights), arrays)
-
-
-def checkpoints_like(settings: FeatureSettings, weights: bytes) -> Checkpoints:
-    """The form for GPUs of the model that `weights` were prepared from."""
-    if is_checkpoint(weights):
-        return {"model": weights}
-    if prepare(settings) != weights:
-        raise DistcatError(
-            f"The run holds another version of {settings.model} than this machine makes, and only in its form for "
-            "CPUs. Give --device cpu, or sort the archive into a new folder."
-        )
-    return read_checkpoints(settings)
-
-
-def _stored_checkpoints(model: Table, number: int) -> Checkpoints:
-    return {name: values.tobytes() for name, values in model.load("checkpoints", number).items()}

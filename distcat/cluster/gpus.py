@@ -8,6 +8,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple
 
+import numpy as np
+
 from distcat.cluster.tasks import Cluster
 from distcat.errors import DistcatError
 from distcat.features import cuda
@@ -28,6 +30,7 @@ ONE_GPU = {RESOURCE: 1.0}
 _COUNT_SECONDS = 10  # between two looks at the cluster
 _ABSENT_SECONDS = 30  # Long enough for Dask to restart a worker.
 _LEAST_MEMORY = 6 * 2**30  # With less, Dask would pause a worker that holds CUDA's libraries and waiting pixels.
+_TRIAL_PICTURE = np.arange(192, dtype=np.uint8).reshape(8, 8, 3)
 
 # In the workers' processes. A GPU is known by its UUID, and a worker by its address.
 _held: dict[str, str] = {}  # each worker's GPU
@@ -62,7 +65,9 @@ class GpuModel:
         gpu = _held.setdefault(worker, next(iter(devices)))  # It may have joined a moment ago.
         if gpu not in _loaded or _loaded[gpu][0] != self.key:
             _loaded.pop(gpu, None)  # First, as the GPU may not hold both.
-            _loaded[gpu] = self.key, cuda.torch_backbone(self.settings, self.checkpoints(), devices[gpu])
+            backbone = cuda.torch_backbone(self.settings, self.checkpoints(), devices[gpu])
+            backbone([_TRIAL_PICTURE])  # What fails on this GPU fails now, while the job can still choose CPUs.
+            _loaded[gpu] = self.key, backbone
         return _loaded[gpu][1]
 
 
@@ -105,10 +110,15 @@ def may_use_gpus(cluster: Cluster, settings: FeatureSettings) -> bool:
         return False
     if not backbone_of(settings).has_gpu_form or settings.late_patches:
         problem = "these features are computed on CPUs alone. Leave it out"
+    elif settings.precision == "int8":
+        problem = (
+            "the run's features are in int8, which a GPU's would not match. Leave it out, "
+            "or extract them all again with `distcat run --set features.precision=float16`"
+        )
     elif cluster.is_local and not cuda.has_extra():
         problem = f"PyTorch is missing. {cuda.INSTALL[:-1]}"
     elif cluster.is_local and not cuda.visible_gpus():
-        problem = "this machine shows no NVIDIA GPU. Check `nvidia-smi` and CUDA_VISIBLE_DEVICES, or leave it out"
+        problem = "this machine shows no NVIDIA GPU, or its PyTorch is built for CPUs. Check `nvidia-smi`"
     else:
         return True
     if cluster.device == "cuda":
@@ -117,10 +127,10 @@ def may_use_gpus(cluster: Cluster, settings: FeatureSettings) -> bool:
 
 
 def expects_gpus(cluster: Cluster, settings: FeatureSettings) -> bool:
-    """Whether a job that began now would look for a model to give them."""
+    """Whether a job that began now would have any."""
     if not may_use_gpus(cluster, settings):
         return False
-    return cluster.device == "cuda" or any(offer.gpus for offer in _offers(cluster.connect()).values())
+    return cluster.device == "cuda" or cluster.is_local or bool(assigned(_offers(cluster.connect()))[0])
 
 
 def engage(
@@ -216,7 +226,7 @@ async def _offer(dask_worker: "Worker") -> Offer:
     if not has_extra:
         problem = "lacks PyTorch or transformers"
     elif not gpus:
-        problem = "sees no GPU"
+        problem = "sees no GPU, or has a PyTorch for CPUs"
     elif 0 < (dask_worker.memory_manager.memory_limit or 0) < _LEAST_MEMORY:
         problem = f"has a memory limit under {_LEAST_MEMORY / 2**30:g} GiB"
     else:

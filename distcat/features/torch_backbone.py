@@ -17,7 +17,7 @@ from distcat.features.torch_network import Network
 from distcat.settings import FeatureSettings
 
 GPU_BATCH = 64
-HALF_PRECISION_ON = ("cuda",)  # Most CPUs are slower in it.
+HALF_PRECISION_ON = ("cuda",)  # Most CPUs are slower in it, and take float16 as float32.
 
 Outputs = tuple[torch.Tensor, ...]  # with a row for each picture; the last is a vector
 
@@ -93,7 +93,7 @@ class TorchBackbone(Dinov2):
             if pixels is not None:
                 shapes[pixels.shape][row] = pixels
         for alike in shapes.values():
-            with self._turn:
+            with self._turn, torch.cuda.device(self._device if self._device.type == "cuda" else -1):
                 outputs = self._within_limits(compute, list(alike.values()))
             yield list(alike), outputs
 

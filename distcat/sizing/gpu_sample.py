@@ -12,14 +12,15 @@ import psutil
 
 from distcat.cluster.gpu_extraction import (
     WAITING_BYTES,
-    checkpoints_like,
     decode_shards,
     describe_shards,
     shards_in_a_task,
 )
+from distcat.cluster.gpu_weights import checkpoints_like
 from distcat.cluster.gpus import ONE_GPU, GpuModel, engage
 from distcat.cluster.job import Job
 from distcat.cluster.tasks import Task
+from distcat.features.backbones import is_checkpoint
 from distcat.features.inputs import Resizer
 from distcat.settings import Settings
 from distcat.sizing.sample import scratch_extraction
@@ -57,7 +58,8 @@ def gpu_costs(job: Job, listing: pd.DataFrame, weights: bytes) -> GpuCosts | Non
             [measured] = job.cluster.run("sample", [task])
     finally:
         gpus.release()
-    return GpuCosts(gpus.count, sum(map(len, gpus.model.checkpoints().values())), *measured)
+    stored = 0 if is_checkpoint(weights) else sum(map(len, gpus.model.checkpoints().values()))
+    return GpuCosts(gpus.count, stored, *measured)
 
 
 def _measure(

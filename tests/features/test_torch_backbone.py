@@ -62,7 +62,7 @@ def change_config(folder, **changes):
     (folder / "config.json").write_text(json.dumps(json.loads((folder / "config.json").read_text()) | changes))
 
 
-@pytest.mark.parametrize(("precision", "cosine"), [("float32", 0.9995), ("int8", 0.98)])
+@pytest.mark.parametrize(("precision", "cosine"), [("float32", 0.9995), ("float16", 0.999)])
 @pytest.mark.parametrize("preset", ["default", "fast", "best"])
 def test_it_gives_the_features_of_the_onnx_backbone(tiny_siglip, tmp_path, device, preset, precision, cosine):
     text_model = write_text_model(tmp_path / "siglip", tiny_siglip)
