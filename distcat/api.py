@@ -58,6 +58,7 @@ def categorize(
     client: "Client | None" = None,
     scheduler: str | None = None,
     workers: int | None = None,
+    device: str | None = None,
     detach: bool = False,
     replace_sources: bool = False,
     afresh: bool = False,
@@ -69,6 +70,7 @@ def categorize(
     "shortlist.size" to values. Without `client` or `scheduler`, the job runs on a local cluster of `workers` processes.
     `exclude` is one pattern or several. It and `include_clutter` are remembered too, and None leaves them as they are.
     `embeddings` are your own vectors to sort by: a Parquet file or a DataFrame of `path` and `embedding`, or a mapping.
+    `device` is "auto", which uses the workers' GPUs where there are any, "cpu" or "cuda".
     """
     named = {"k": k, "granularity": granularity, "model": model}
     where = client, scheduler, workers
@@ -85,6 +87,7 @@ def categorize(
         replace_sources,
         afresh,
         embeddings,
+        device=device,
     )
     _execute(request, *where, detach, progress)
     return Run(request.folder.url)
@@ -105,6 +108,7 @@ def estimate(
     client: "Client | None" = None,
     scheduler: str | None = None,
     workers: int | None = None,
+    device: str | None = None,
     replace_sources: bool = False,
     progress: bool = True,
 ) -> "Estimate":
@@ -122,6 +126,7 @@ def estimate(
         exclude,
         include_clutter,
         replace_sources,
+        device=device,
     )
     return _estimate(request, where, progress, started)
 
@@ -253,12 +258,13 @@ class Run:
         client: "Client | None" = None,
         scheduler: str | None = None,
         workers: int | None = None,
+        device: str | None = None,
         detach: bool = False,
         replace_sources: bool = False,
         progress: bool = True,
     ) -> "Run":
         """Place what is new in `sources` and in those that the run remembers. Numbers, names and members stay."""
-        request = self._addition(sources, exclude, include_clutter, replace_sources, embeddings)
+        request = self._addition(sources, exclude, include_clutter, replace_sources, embeddings).on(device)
         _execute(request, client, scheduler, workers, detach, progress)
         return self
 
@@ -271,12 +277,13 @@ class Run:
         client: "Client | None" = None,
         scheduler: str | None = None,
         workers: int | None = None,
+        device: str | None = None,
         replace_sources: bool = False,
         progress: bool = True,
     ) -> "Estimate":
         """What `add` would take, as `distcat add --dry-run` gives. Writes nothing."""
         started = time.monotonic()
-        request = self._addition(sources, exclude, include_clutter, replace_sources)
+        request = self._addition(sources, exclude, include_clutter, replace_sources).on(device)
         return _estimate(request, (client, scheduler, workers), progress, started)
 
     def name(
@@ -533,6 +540,7 @@ def _requested(
     replace_sources: bool,
     afresh: bool = False,
     embeddings: "Vectors | None" = None,
+    device: str | None = None,
 ) -> tuple["Request", _Where]:
     """What the call asks for, with the job file filling in what it leaves out."""
     from distcat.presets import JobFile, read_job_file
@@ -552,7 +560,7 @@ def _requested(
         embeddings=embeddings,
         exclude=file.exclude if exclude is None else _listed(exclude),
         include_clutter=file.include_clutter if include_clutter is None else include_clutter,
-    )
+    ).on(device or file.device)
     return request, (None, file.scheduler, file.workers) if where == (None, None, None) else where
 
 
@@ -562,7 +570,7 @@ def _estimate(request: "Request", where: _Where, shown: bool, started: float) ->
     from distcat.progress import Progress
 
     progress = Progress(shown)
-    with Cluster(progress, *where) as cluster:
+    with Cluster(progress, *where, device=request.device) as cluster:
         return estimate(request, cluster, progress, started)
 
 
@@ -573,7 +581,7 @@ def _execute(
     from distcat.progress import Progress
 
     progress = Progress(shown)
-    with Cluster(progress, client, scheduler, workers) as cluster:
+    with Cluster(progress, client, scheduler, workers, device=request.device) as cluster:
         if not detach:
             from distcat.pipeline import drive
 
@@ -581,12 +589,16 @@ def _execute(
         elif client or scheduler:
             from distcat.cluster.detach import submit
             from distcat.pipeline import drive, model_to_send
+            from distcat.precision import with_precision
+            from distcat.results.migration import opened
 
             if (asked := request.snapshot).result and not (asked.adding or asked.afresh):
                 progress.note(  # By the time that the driver knows, it has only its log to say so.
                     "If the images have changed, all are sorted afresh, and their category numbers may change. "
                     f"`distcat add {request.folder}` places new images and keeps the categories."
                 )
-            submit(request.folder, request.job, partial(drive, request), partial(model_to_send, request), cluster)
+            request = with_precision(request, opened(request.folder)[0], cluster)
+            model = partial(model_to_send, request, cluster)
+            submit(request.folder, request.job, partial(drive, request), model, cluster)
         else:
             raise UsageError("--detach leaves the job on a running cluster. Name one with --scheduler ADDRESS.")

@@ -29,10 +29,11 @@ RunFolder = Annotated[str, typer.Argument(metavar="RUN", help="The run's folder 
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Workers = Annotated[int | None, typer.Option(metavar="N", help="Local worker processes.  [default: one a core]")]
 Scheduler = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Use this Dask cluster.")]
+Device = Annotated[str | None, typer.Option(metavar="auto|cpu|cuda", help="Where the network runs.  [default: auto]")]
 Detach = Annotated[bool, typer.Option("--detach", help="Leave the job running on the cluster, and return.")]
 ReplaceSources = Annotated[bool, typer.Option("--replace-sources", help="Make these the only sources. Edits are kept.")]
 Preset = Annotated[str | None, typer.Option(metavar="NAME", help="default, fast, best, classic or paper.")]
-Model = Annotated[str | None, typer.Option(metavar="NAME_OR_DIR", help="DINOv2 weights, by hub name or folder.")]
+Model = Annotated[str | None, typer.Option(metavar="NAME_OR_DIR", help="A vision transformer, by hub name or folder.")]
 TextModel = Annotated[str | None, typer.Option(metavar="NAME_OR_DIR", help="SigLIP weights, by hub name or folder.")]
 Exclude = Annotated[
     list[str] | None,
@@ -91,6 +92,7 @@ def run(
     include_clutter: IncludeClutter = None,
     workers: Workers = None,
     scheduler: Scheduler = None,
+    device: Device = None,
     detach: Detach = False,
     replace_sources: ReplaceSources = False,
     afresh: Annotated[bool, typer.Option("--afresh", help="Sort the images that `add` placed with the rest.")] = False,
@@ -103,7 +105,13 @@ def run(
     """
     from distcat.presets import parse_assignments
 
-    chosen: dict[str, Any] = {"granularity": granularity, "preset": preset, "model": model, "job": job}
+    chosen: dict[str, Any] = {
+        "granularity": granularity,
+        "preset": preset,
+        "model": model,
+        "job": job,
+        "device": device,
+    }
     chosen |= {"settings": parse_assignments(changes or []), "workers": workers, "scheduler": scheduler}
     chosen |= {"exclude": exclude or None, "include_clutter": include_clutter, "replace_sources": replace_sources}
     if dry_run and embeddings:
@@ -191,6 +199,7 @@ def add(
     include_clutter: IncludeClutter = None,
     workers: Workers = None,
     scheduler: Scheduler = None,
+    device: Device = None,
     detach: Detach = False,
     replace_sources: ReplaceSources = False,
     dry_run: DryRun = False,
@@ -199,7 +208,7 @@ def add(
 
     It looks in the sources that the run remembers, and in any that you name.
     """
-    chosen: dict[str, Any] = {"workers": workers, "scheduler": scheduler}
+    chosen: dict[str, Any] = {"workers": workers, "scheduler": scheduler, "device": device}
     chosen |= {"exclude": exclude, "include_clutter": include_clutter, "replace_sources": replace_sources}
     if dry_run and embeddings:
         raise UsageError(_NO_DRY_RUN)

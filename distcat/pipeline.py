@@ -11,6 +11,8 @@ from typing import Any
 import pandas as pd
 
 from distcat.cluster.driving import driving
+from distcat.cluster.gpu_weights import leave_checkpoints
+from distcat.cluster.gpus import may_use_gpus
 from distcat.cluster.graph import Archive
 from distcat.cluster.job import Job, healing
 from distcat.cluster.preflight import Needs
@@ -18,6 +20,7 @@ from distcat.cluster.tasks import Cluster
 from distcat.errors import UsageError
 from distcat.features.backbones import prepare
 from distcat.methods.codebook import import_learners
+from distcat.precision import in_float16, with_precision
 from distcat.progress import Progress
 from distcat.request import REPLACING, Request
 from distcat.results.earlier import confirmed_files, earlier_result, graph_versions, is_up_to_date, kept_of
@@ -95,6 +98,7 @@ def drive(request: Request, cluster: Cluster, progress: Progress, *, model: byte
         with progress.stage("scan"):
             store, stored = opened(folder)
             job = Job(store, settings, cluster, progress)
+            may_use_gpus(cluster, in_float16(settings).features)  # Refuses a device that cannot be had.
             listing = _scan(job, request, stored)
             healing(progress, partial(check_fit, job, listing, model, adding))
             lease.acquire()
@@ -116,6 +120,10 @@ def drive(request: Request, cluster: Cluster, progress: Progress, *, model: byte
                 cluster.connect()  # Checks the workers while the submitter still watches.
             write_snapshot(folder, asked)
 
+        request = with_precision(request, job.store, cluster)  # It may wait for workers, so the run has a status first.
+        if request.settings != settings:
+            job = replace(job, settings=request.settings)
+            write_snapshot(folder, replace(asked, settings=request.snapshot.settings))
         try:
             healing(progress, partial(categorise, job, request, listing))
         except UsageError:
@@ -133,13 +141,16 @@ def estimate(request: Request, cluster: Cluster, progress: Progress, started: fl
         listing = _scan(job, request, stored)
     with progress.stage("sample"):
         cluster.require(Needs(probes=probes(listing)))
+        job = replace(job, settings=with_precision(request, store, cluster).settings)
         return dry_run(job, listing, request.snapshot.adding, started)
 
 
-def model_to_send(request: Request) -> bytes | None:
+def model_to_send(request: Request, cluster: Cluster) -> bytes | None:
     """For a detached driver, whose worker may have neither the internet nor the model's folder."""
-    is_stored = feature_table(opened(request.folder)[0], request.settings, "model").has()
-    return None if is_stored else prepare(request.settings.features)
+    table = feature_table(opened(request.folder)[0], request.settings, "model")
+    model = None if table.has() else prepare(request.settings.features)
+    leave_checkpoints(cluster, replace(table, folder=request.folder), request.settings.features, model)
+    return model
 
 
 def _for_vectors(job: Job, request: Request, asked: Snapshot, listing: pd.DataFrame) -> Snapshot:

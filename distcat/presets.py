@@ -55,7 +55,7 @@ _SHORT = {
     "text_model": "features.text_model",
 }
 _MODELS = ("features.model", "features.text_model")
-_JOB_KEYS = ("sources", "exclude", "include_clutter", "output", "preset", "workers", "scheduler")
+_JOB_KEYS = ("sources", "exclude", "include_clutter", "output", "preset", "workers", "scheduler", "device")
 
 
 @dataclass(frozen=True)
@@ -69,6 +69,7 @@ class JobFile:
     preset: str | None = None
     workers: int | None = None
     scheduler: str | None = None
+    device: str | None = None
     changes: dict[str, Any] = field(default_factory=dict)
 
 

@@ -23,6 +23,7 @@ from distcat.features.decoding import IMAGE_SUFFIXES
 from distcat.methods.ivf import LIST_IMAGES
 from distcat.progress import clock
 from distcat.settings import Settings
+from distcat.sizing.gpu_sample import gpu_costs
 from distcat.sizing.sample import Costs, FileCosts, ImageCosts, learning_costs, measure
 from distcat.stages import match
 from distcat.stages.extract import count_unsettled, feature_table
@@ -54,16 +55,20 @@ class Estimate:
     passing_storage: int  # At most this much more is held for a while.
     driver_memory: int
     worker_memory: int
+    gpus: int = 0
+    gpu_worker_memory: int = 0
 
     def __str__(self) -> str:
         if not self.threads:
             return f"Files:   {self.files:,}, of which none is new"
         transient = f", and up to {size(self.passing_storage)} more for a while" if self.passing_storage else ""
+        gpus = f"\nGPUs:    {self.gpus:,}, each with a worker of about {size(self.gpu_worker_memory)}" * bool(self.gpus)
         return (
             f"Files:   {self.files:,}, of which {self.to_extract:,} are still to extract\n"
             f"Time:    about {clock(self.seconds)} on {self.threads:,} worker threads\n"
             f"Storage: about {size(self.storage)}{transient}\n"
             f"Memory:  about {size(self.driver_memory)} for the driver, and {size(self.worker_memory)} for each worker"
+            f"{gpus}"
         )
 
 
@@ -73,7 +78,7 @@ def dry_run(job: Job, listing: pd.DataFrame, adding: bool, started: float) -> Es
     files, new = len(listing), _to_extract(job, listing)
     if adding and not new:
         return Estimate(files, 0, 0, round(time.monotonic() - started, 1), 0, 0, 0, 0)
-    needs = _estimate(job, listing, new, adding, _model(job), started)
+    needs = _estimate(job, listing, new, adding, _model(job), started, times_gpus=True)
     _refuse_misfit(job, needs)
     return needs
 
@@ -104,20 +109,26 @@ def _model(job: Job) -> bytes:
     return stored_weights(stored) if stored.has() else prepare(job.settings.features)
 
 
-def _estimate(job: Job, listing: pd.DataFrame, new: int, adding: bool, model: bytes, started: float) -> Estimate:
+def _estimate(
+    job: Job, listing: pd.DataFrame, new: int, adding: bool, model: bytes, started: float, times_gpus: bool = False
+) -> Estimate:
     settings, files = job.settings, len(listing)
     threads = sum(job.cluster.connect().nthreads().values()) or 1  # An adaptive cluster may have let all go again.
     file, costs, measuring_seconds, worker_bytes, descriptors = _sampled(job, listing, model, threads)
+    gpu = gpu_costs(job, listing, model) if times_gpus and new else None
     learn_seconds, learning = learning_costs(descriptors, settings)
     images = files * file.images
     edges, held = images * min(settings.shortlist.size, images), images * costs.local_bytes
     compared = images if images <= partitions.EXACT_IMAGES else search.PROBES * LIST_IMAGES
     each_image = costs.encode_seconds + compared * (costs.search_seconds + costs.dedupe_seconds)
     searched = new / files if adding else 1  # An `add` searches for its new images alone, and learns no codebook.
-    spread = new * file.extract_seconds + searched * (images * each_image + edges * costs.match_seconds)
+    extracting = threads * gpu.seconds(new, threads) if gpu else new * file.extract_seconds
+    spread = extracting + searched * (images * each_image + edges * costs.match_seconds)
     sample = 0 if adding else min(settings.codebook.max_sample, settings.codebook.share * images * costs.descriptors)
     on_driver = sample * min(settings.codebook.words, sample) * learn_seconds + edges * _DRIVER_EDGE_SECONDS
     pictures = new * (file.feature_bytes + file.thumbnail_bytes * 4 / 3)  # The report has them in Base64.
+    models = len(model) + (gpu.stored_bytes if gpu else 0)
+    measuring_seconds += gpu.measuring_seconds if gpu else 0
     in_task = 2 * min(held, match.TASK_BYTES) if held > rows.CACHE_BYTES else min(2 * held, _SHORT_TASK_BYTES)
     starting = time.monotonic() - started - measuring_seconds - learning  # A job lists and loads all this too.
     return Estimate(
@@ -125,10 +136,12 @@ def _estimate(job: Job, listing: pd.DataFrame, new: int, adding: bool, model: by
         to_extract=new,
         threads=threads,
         seconds=round(float(starting + spread / threads + on_driver), 1),
-        storage=int(pictures + _graph_bytes(settings, files, images) + (len(model) if new == files else 0)),
+        storage=int(pictures + _graph_bytes(settings, files, images) + (models if new == files else 0)),
         passing_storage=int(shuffle.COPY_LIMIT * held) if held > rows.CACHE_BYTES else 0,
         driver_memory=_driver_memory(settings, files, images),
         worker_memory=int(worker_bytes + min(held, rows.CACHE_BYTES) + in_task),
+        gpus=gpu.gpus if gpu else 0,
+        gpu_worker_memory=gpu.worker_bytes if gpu else 0,
     )
 
 
