@@ -6,6 +6,7 @@ import json
 import signal
 import sys
 import traceback
+from contextlib import suppress
 from datetime import timedelta
 from pathlib import Path
 from typing import Annotated, Any
@@ -299,17 +300,52 @@ def classify(
 
 
 @app.command()
+def review(
+    run: RunFolder,
+    port: Annotated[
+        int, typer.Option(metavar="N", help="On 127.0.0.1.  [default: a free one]", show_default=False)
+    ] = 0,
+    browser: Annotated[bool, typer.Option(help="Open the page in your browser.")] = True,
+    text_model: TextModel = None,
+    workers: Workers = None,
+    scheduler: Scheduler = None,
+) -> None:
+    """Look through a run and correct it, in your browser. Each edit goes into the run at once.
+
+    The page is served to this machine alone, at an address with a secret token. Ctrl-C ends it.
+    """
+    opened = distcat.open_run(run)
+    with opened.review(port=port, text_model=text_model, workers=workers, scheduler=scheduler) as served:
+        with suppress(KeyboardInterrupt):
+            print(f"Reviewing {opened.location} at\n\n    {served.url}\n\nCtrl-C ends it.", flush=True)
+            if browser:
+                served.open_browser()
+            served.wait()
+        print("Stopping. Every edit is in the run.", file=sys.stderr)
+    _print_status(opened)
+
+
+@app.command()
 def edit(
     run: RunFolder,
     edits: Annotated[
         str | None, typer.Argument(metavar="[EDITS.json]", help="Saved from the report, or written by hand.")
     ] = None,
     undo: Annotated[bool, typer.Option("--undo", help="Take back the latest edits that are in force.")] = False,
+    take_back: Annotated[int | None, typer.Option(metavar="N", help="Take back the edit of this number.")] = None,
+    history: Annotated[bool, typer.Option("--history", help="List the applied edits, with their numbers.")] = False,
 ) -> None:
-    """Rename and merge categories, and move images, in the tables and the report."""
-    if undo == (edits is not None):
-        raise UsageError("Give either a file of edits, such as edits.json, or --undo.")
-    _print_status(distcat.open_run(run).undo() if edits is None else distcat.open_run(run).edit(edits))
+    """Rename, merge, split and discard categories, and move and discard images, in the tables and the report."""
+    if (edits is not None) + undo + (take_back is not None) + history != 1:
+        raise UsageError("Give one of these: a file of edits, such as edits.json, --undo, --take-back N or --history.")
+    opened = distcat.open_run(run)
+    if history:
+        for one in (applied := opened.history()):
+            print(f"{one['edit']:>5}  {one['time'] or '':<20}  {one['state']:<10}  {one['what']}")
+        if not applied:
+            print("No edit has been applied.")
+    else:
+        _print_status(opened.undo(take_back) if edits is None else opened.edit(edits))
 
 
 @app.command()
@@ -400,6 +436,8 @@ def _print_status(run: "distcat.Run", status: dict[str, Any] | None = None) -> N
         print(
             f"{_counted(result['files'], 'file')}: {used}, {result['skipped']:,} skipped, {result['failed']:,} failed"
         )
+        if discarded := result.get("discarded"):
+            print(f"Discarded, and left out of exports: {_counted(discarded, 'image')}")
         if kinds := result.get("unsupported"):
             print("Skipped as unsupported: " + ", ".join(f"{count:,} {kind}" for kind, count in kinds.items()))
         if result["levels"]:
@@ -409,6 +447,7 @@ def _print_status(run: "distcat.Run", status: dict[str, Any] | None = None) -> N
         if result.get("weak"):
             print("The structure is weak: many images fit their category poorly. Look at the report before you use it.")
         print(f"Table:  {where}/categories.csv\nReport: {where}/report/index.html")
+        print(f"`distcat review {where}` shows it with the originals, and applies your edits at once.")
         if result.get("pictures", True) and not result.get("named"):
             print(f"`distcat name {where}` suggests a name for each category.")
     else:

@@ -4,7 +4,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-_NO_IDS = np.zeros(0, np.uint64)
+
+def no_ids() -> np.ndarray:
+    return np.zeros(0, np.uint64)
 
 
 @dataclass(frozen=True)
@@ -30,7 +32,7 @@ class Assignments:
     @classmethod
     def plain(cls, ids: np.ndarray, labels: np.ndarray) -> "Assignments":
         scores, follows = np.zeros(len(ids), np.float32), np.full(len(ids), -1)
-        return cls(ids, labels.astype(np.int64), scores, scores, follows, np.zeros_like(ids), _NO_IDS, _NO_IDS)
+        return cls(ids, labels.astype(np.int64), scores, scores, follows, np.zeros_like(ids), no_ids(), no_ids())
 
     def places(self, ids: np.ndarray) -> np.ndarray:
         """Where each image, or the kept copy of it, is in `ids`. -1 where there is neither."""

@@ -12,7 +12,7 @@ import pandas as pd
 from distcat.cluster.job import Job
 from distcat.errors import UsageError
 from distcat.methods import classes as method
-from distcat.methods.assignments import find
+from distcat.methods.assignments import find, no_ids
 from distcat.methods.classes import Verdicts, worth_a_look
 from distcat.methods.coverage import POOL, medoids
 from distcat.methods.decisions import CLASSIFY, Categories, Entry, Statement, in_force, settle
@@ -33,7 +33,6 @@ from distcat.vocabulary import general, of_words
 MOST_CLASSES = 2000
 MOST_TO_LABEL = 5000
 _TO_LABEL = "to-label"
-_NO_IDS = np.zeros(0, np.uint64)
 
 
 @dataclass(frozen=True)
@@ -216,10 +215,10 @@ def _entry(result: Result, journal: list[Entry], task: Task, names: list[str], v
     # A later edit may have stated the last classes' members again, and would keep those that now fit none.
     last = [entry for entry in in_force(journal, assignments.cut) if entry.page == CLASSIFY]
     earlier = [own.members for entry in last for own in entry.statements if own.name]
-    if len(released := np.intersect1d(np.concatenate([_NO_IDS, *earlier]), ids[is_free & ~is_taken])):
-        statements.append(Statement("released", released, _NO_IDS))
+    if len(released := np.intersect1d(np.concatenate([no_ids(), *earlier]), ids[is_free & ~is_taken])):
+        statements.append(Statement("released", released, no_ids()))
     for name in task.names:
-        places, moved = np.array(members.get(name, []), int), examples.get(name, _NO_IDS)
+        places, moved = np.array(members.get(name, []), int), examples.get(name, no_ids())
         if len(places) or len(moved):
             confidence = verdicts.confidence[places]
             statements.append(Statement("named", ids[places], moved, name, numbers.get(name, -1), [], confidence))

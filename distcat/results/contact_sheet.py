@@ -29,12 +29,15 @@ Report: <code>{{ location }}/report/index.html</code></p>
 
 
 def contact_sheet(result: Result) -> str:
-    sizes, names = largest_first(result.usable).head(CATEGORIES), result.all_names
-    shown = result.usable[result.usable["category"].isin(sizes.index) & (result.usable["duplicate_of"] == "")]
+    kept = result.usable[~result.usable["discarded"]]
+    sizes, names = largest_first(kept).head(CATEGORIES), result.all_names
+    shown = kept[kept["category"].isin(sizes.index) & (kept["duplicate_of"] == "")]
     shown = surest_first(shown).groupby("category").head(IMAGES)
     thumbnails = take_packed(result.features, THUMBNAILS, shown["row"].to_numpy())
     pictures: dict[int, list] = {number: [] for number in sizes.index}
     for number, row, path in zip(shown["category"], shown["row"], shown["path"], strict=True):
         pictures[number].append((path, base64.b64encode(thumbnails[row]).decode()))
     rows = [(number, names[number], size, pictures[number]) for number, size in sizes.items()]
-    return _SHEET.render(images=len(result.usable), categories=len(names), location=str(result.store.folder), rows=rows)
+    return _SHEET.render(
+        images=len(kept), categories=kept["category"].nunique(), location=str(result.store.folder), rows=rows
+    )

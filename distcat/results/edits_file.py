@@ -2,9 +2,11 @@
 
 import json
 import os
+import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
+from itertools import chain
 from typing import Annotated, Any
 
 import pandas as pd
@@ -13,10 +15,13 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 from distcat.errors import UsageError
 from distcat.sources.archives import opened
 from distcat.sources.names import MAX_NAME, one_line
+from distcat.storage.keys import digest
 from distcat.storage.retries import describe
 from distcat.storage.urls import absolute, escape, redact, unescape
 
 MAX_BYTES = 64 << 20
+MOST_PARTS = 20  # of one split
+IMAGE_ID = re.compile(r"id:([0-9a-f]{16})")  # What stands for a path in the files that the report saves.
 
 Edits = str | os.PathLike[str] | Mapping[str, Any]
 
@@ -49,12 +54,36 @@ class EditsFile(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
+    run: Annotated[str, Field(max_length=64)] | None = None
     report: Annotated[str, Field(pattern=r"^[0-9a-f]{20}-\d{1,9}$")] | None = None
     draft: Annotated[str, Field(max_length=64)] | None = None  # Tells one browser's edits to a report from another's.
+    revision: Number = 0  # of that draft
     names: dict[Number, Name] = {}
     merges: list[Annotated[list[Number], Field(min_length=2)]] = []
     moves: dict[str, Annotated[Number | Name, AfterValidator(_not_blank)]] = {}
-    ids: dict[str, Annotated[str, Field(pattern=r"^[0-9a-f]{16}$")]] = {}  # Of the images at the paths of `moves`.
+    splits: dict[Number, Annotated[int, Field(ge=2, le=MOST_PARTS)]] = {}
+    parts: dict[Number, list[str]] = {}  # Splits as they were previewed: the images of each new category.
+    discard: list[Number | str] = []  # Categories and images.
+    restore: list[Number | str] = []
+    take_back: list[Number] = []
+
+    @property
+    def digest(self) -> str:
+        """A key that a later distcat adds does not change it."""
+        first_keys = self.model_dump(mode="json", include={"report", "names", "merges", "moves"})
+        return digest(first_keys | self.model_dump(mode="json", exclude_defaults=True))
+
+    @property
+    def categories(self) -> set[int]:
+        """The numbers that it cites."""
+        cited = [*self.names, *chain(*self.merges), *self.moves.values(), *self.splits, *self.discard, *self.restore]
+        return {number for number in cited if isinstance(number, int)}
+
+    @property
+    def images(self) -> list[str]:
+        """The paths and ids that it cites."""
+        cited = [*self.moves, *chain(*self.parts.values()), *self.discard, *self.restore]
+        return list(dict.fromkeys(image for image in cited if isinstance(image, str)))
 
 
 def refusal(cause: str, remedy: str) -> UsageError:
@@ -64,7 +93,8 @@ def refusal(cause: str, remedy: str) -> UsageError:
 def read_edits(edits: Edits) -> EditsFile:
     fields = edits if isinstance(edits, Mapping) else _load(absolute(edits))
     if isinstance(fields, Mapping):
-        fields = _once_each((str(key).strip().lower(), value) for key, value in fields.items() if value is not None)
+        keys = (re.sub(r"[ -]", "_", str(key).strip().lower()) for key in fields)
+        fields = _once_each(pair for pair in zip(keys, fields.values(), strict=True) if pair[1] is not None)
     try:
         return EditsFile.model_validate(fields)
     except ValidationError as error:

@@ -1,4 +1,4 @@
-"""The vectors that a run compares its images by, for each usable file. A copy has the vector of the one to keep."""
+"""The vectors that a run compares its images by, for each file not discarded. A copy has that of the one to keep."""
 
 import os
 from collections.abc import Iterator
@@ -45,7 +45,9 @@ def _blocks(result: Result) -> Iterator[tuple[pd.Series, np.ndarray]]:
     """In the order in which the images are stored, so that each shard is read once."""
     require_features(result)
     images, nodes = result.edges.images, result.nodes
-    files = np.flatnonzero(nodes >= 0)
+    files = np.flatnonzero((nodes >= 0) & ~result.files["discarded"].to_numpy())
+    if not len(files):
+        raise UsageError("Every image that has a vector is discarded. Restore some with `distcat edit`.")
     files = files[np.argsort(images.rows[nodes[files]], kind="stable")]
     for start in range(0, len(files), GROUP_ROWS):
         part = files[start : start + GROUP_ROWS]

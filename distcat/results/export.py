@@ -111,6 +111,9 @@ def _plan(
 ) -> pd.DataFrame:
     """The images to export, with `folder`, `own` name and `code`, in the order that reads archives in one pass."""
     images = result.usable.assign(family=families(result.usable))
+    if images["discarded"].all():
+        raise UsageError("Every image is discarded, so there is nothing to export. Restore some with `distcat edit`.")
+    images = images[~images["discarded"]]
     images = images[images["confidence"].round(4) >= min_confidence]
     if drop_duplicates:
         images = images[images["duplicate_of"] == ""]
@@ -160,9 +163,11 @@ def _codes(images: pd.DataFrame) -> list[str]:
 
 def _left_out(result: Result, plan: pd.DataFrame, min_confidence: float, per_category: int | None) -> str:
     total = len(result.usable) - len(plan)
-    unsure = int((result.usable["confidence"].round(4) < min_confidence).sum())
-    causes = {"--min-confidence": unsure, "--per-category" if per_category else "--drop-duplicates": total - unsure}
-    by = " and ".join(f"{count:,} by {option}" for option, count in causes.items() if count)
+    is_discarded = result.usable["discarded"]
+    unsure = int(((result.usable["confidence"].round(4) < min_confidence) & ~is_discarded).sum())
+    causes = {"discarded": int(is_discarded.sum()), "by --min-confidence": unsure}
+    causes["by --per-category" if per_category else "by --drop-duplicates"] = total - sum(causes.values())
+    by = " and ".join(f"{count:,} {cause}" for cause, count in causes.items() if count)
     kept = set(plan["category"])
     lost = [name for number, name in result.all_names.items() if number not in kept]
     named = ", ".join(lost[:_NAMED]) + ", ..." * (len(lost) > _NAMED)

@@ -15,7 +15,7 @@ import pandas as pd
 
 from distcat.errors import DistcatError
 from distcat.features.decoding import RAW_SUFFIXES
-from distcat.methods.assignments import Assignments, find
+from distcat.methods.assignments import Assignments, find, no_ids
 from distcat.methods.decisions import Entry, Statement, settle
 from distcat.results.result import default_name, store_result
 from distcat.results.statements import statements
@@ -38,7 +38,6 @@ from distcat.storage.tables import Damaged, Store, Table
 _ROUNDS = "edits/applied.json"
 _VERSIONS = dict.fromkeys(["codebook", "words", "weights", "shortlist", "edges"], 1)
 _WORTH_ANOTHER_TRY = "truncated or damaged", "not an image", "the decoder did not finish"
-_NO_IDS = np.zeros(0, np.uint64)
 
 
 def opened(folder: Folder) -> tuple[Store, Snapshot | None]:
@@ -270,5 +269,5 @@ def _as_published(published: pd.DataFrame, files: pd.DataFrame, number: int, cut
     stated = []
     for (category, name), members in published.groupby(["category", "name"]):
         ids = np.unique(files["image"][members.index].to_numpy())
-        stated.append(Statement("named", ids, _NO_IDS, "" if name == default_name(category) else name, int(category)))
+        stated.append(Statement("named", ids, no_ids(), "" if name == default_name(category) else name, int(category)))
     return Entry(number, stated, cut=cut, is_provisional=True)

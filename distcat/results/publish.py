@@ -12,15 +12,12 @@ from scipy import sparse
 from distcat.memory import release_freed
 from distcat.methods.graph import similarity_matrix
 from distcat.results.report.write import write_report
-from distcat.results.result import Result, load_result
-from distcat.storage.folder import Folder
+from distcat.results.result import Result
 from distcat.storage.journal import keep_shown
-from distcat.storage.lease import brief_lease
-from distcat.storage.snapshot import Snapshot, require_snapshot, tables_of, write_snapshot
-from distcat.storage.tables import Store
+from distcat.storage.snapshot import Snapshot, tables_of, write_snapshot
 
 COLUMNS = ["path", "status", "reason", "category", "name", "confidence", "outlier_score", "duplicate_of"]
-COLUMNS += ["version_of", "duplicate_kind", "width", "height", "exif_time", "name_source", "other_names"]
+COLUMNS += ["version_of", "duplicate_kind", "width", "height", "exif_time", "name_source", "other_names", "discarded"]
 _NOTED = 10  # edits that are not in force; the report lists more
 # Where a spreadsheet would start a formula. In many locales it also starts a new cell at a semicolon.
 _FORMULA = r"""(^|;)(["\s]*[=+\-@])"""
@@ -42,12 +39,6 @@ def publish(result: Result, snapshot: Snapshot, note: Callable[[str], None], *, 
         more = f"; and {len(listed) - _NOTED:,} more" if len(listed) > _NOTED else ""
         note(f"Kept, but not in force: {'; '.join(listed[:_NOTED])}{more}.")
     return snapshot
-
-
-def finish_publishing(folder: Folder) -> Snapshot:
-    with brief_lease(folder, "publish"):
-        snapshot = require_snapshot(folder)
-        return write_files(load_result(Store(folder, snapshot.adopted), snapshot), snapshot)
 
 
 def write_files(result: Result, snapshot: Snapshot, *, same_edges: bool = False) -> Snapshot:

@@ -14,6 +14,7 @@ from distcat.features import unsupported
 from distcat.methods.assignments import Assignments, find
 from distcat.methods.confidence import is_weak
 from distcat.methods.decisions import Categories, Entry, settle
+from distcat.results.history import applied_drafts, history
 from distcat.settings import Settings
 from distcat.storage.edges import Edges
 from distcat.storage.images import Images, with_features
@@ -101,6 +102,14 @@ class Result:
         """The decisions that do not hold, in words."""
         return self._words["not_in_force"]
 
+    @property
+    def history(self) -> list[dict[str, Any]]:
+        return self._words["history"]
+
+    @property
+    def applied_drafts(self) -> dict[str, int]:
+        return self._words["applied_drafts"]
+
     @cached_property
     def _words(self) -> dict[str, Any]:
         return json.loads(self.table("result").load("words", 0)["json"].tobytes())
@@ -153,6 +162,7 @@ def store_result(
     fields = dict(vars(categories.assignments))
     arrays = {name: fields.pop(name) for name, value in list(fields.items()) if isinstance(value, np.ndarray)}
     words: dict[str, object] = {"names": categories.names, "suggested": categories.suggested}
+    words |= {"history": history(journal, assignments.cut), "applied_drafts": applied_drafts(journal)}
     parts = {
         "assignments": arrays | {"fields": _as_json(fields)},
         "words": {"json": _as_json(words | {"not_in_force": categories.decided.not_in_force})},
@@ -178,6 +188,7 @@ def with_categories(files: pd.DataFrame, categories: Categories) -> pd.DataFrame
         found=np.append(assignments.labels, -1)[places],
         category=np.append(categories.numbers, -1)[places],
         moved=np.append(categories.decided.moved_by >= 0, False)[places],
+        discarded=np.append(categories.decided.is_discarded, False)[places],
         confidence=np.append(categories.decided.confidence, np.nan)[places],
         outlier_score=np.append(assignments.outlier_score, np.nan)[places],
     )
@@ -192,6 +203,7 @@ def _summary(files: pd.DataFrame, categories: Categories) -> dict[str, Any]:
         "files": len(files),
         **{status: int(statuses.get(status, 0)) for status in ("ok", "skipped", "failed")},
         "duplicates": int((files["duplicate_of"] != "").sum()),
+        "discarded": int(files["discarded"].sum()),
         "categories": count,
         "named": len(categories.names) + len(categories.suggested),
         "pictures": bool(files["width"].any()),

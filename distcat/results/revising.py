@@ -15,12 +15,13 @@ from distcat.methods.assignments import Assignments
 from distcat.methods.decisions import Entry
 from distcat.progress import Progress
 from distcat.results.migration import migrate
-from distcat.results.publish import publish
-from distcat.results.result import Result, store_result
+from distcat.results.publish import publish, write_files
+from distcat.results.result import Result, load_result, store_result
 from distcat.settings import Settings
 from distcat.storage.folder import Folder
-from distcat.storage.snapshot import require_snapshot, write_snapshot
-from distcat.storage.status import REVISING, read_status
+from distcat.storage.journal import read_journal
+from distcat.storage.snapshot import has_later_edits, require_snapshot, write_snapshot
+from distcat.storage.status import is_unfinished, read_status
 from distcat.storage.tables import Damaged, Store
 
 Value = TypeVar("Value")
@@ -29,9 +30,7 @@ _REPAIRS = 3  # one for each table
 
 
 def require_finished(folder: Folder) -> None:
-    """A later command's success would hide that the images are not all sorted."""
-    status = read_status(folder)
-    if status["state"] not in ("finished", "running") and status["command"] not in REVISING:
+    if is_unfinished(status := read_status(folder)):
         raise DistcatError(f"The last job on {folder} did not finish. Finish it first: `{status['resume']}`.")
 
 
@@ -88,3 +87,13 @@ def republish(
     revised = store_result(store, result.pointer, result.files, assignments, journal, result.edges)
     store.keep_only(publish(revised, require_snapshot(store.folder), note, same_edges=True).reach)
     return revised
+
+
+def finish_publishing(folder: Folder, *, again: bool = False) -> None:
+    """Bring the result, the tables and the report up to the journal. For the holder of the lease."""
+    snapshot = require_snapshot(folder)
+    result = load_result(Store(folder, snapshot.adopted), snapshot)
+    if again or has_later_edits(folder, snapshot):
+        republish(result.store, result, result.assignments, read_journal(folder, snapshot.decisions), lambda _: None)
+    elif not snapshot.is_published:
+        write_files(result, snapshot)

@@ -22,6 +22,7 @@ from distcat.storage.folder import Folder
 from distcat.storage.log import JobLog, log_name
 from distcat.storage.snapshot import mark
 from distcat.storage.status import (
+    BRIEF,
     EXPIRE_SECONDS,
     WITH_OWN_ARGUMENTS,
     Report,
@@ -81,6 +82,8 @@ class Lease:
         if self._claim:
             return
         names = self._folder.names(_CLAIMS)
+        if names and outwait_brief(self._folder):
+            names = self._folder.names(_CLAIMS)
         if _cancel_name(self._job) in names:  # while its driver was moving
             _record_cancelled(self._folder, self._job)
             raise self._cancelled()
@@ -231,10 +234,10 @@ class Lease:
 
 
 @contextmanager
-def brief_lease(folder: Folder, stage: str) -> Iterator[Lease]:
-    """For work that has nothing to count."""
+def brief_lease(folder: Folder, stage: str, job: str | None = None) -> Iterator[Lease]:
+    """For work that has nothing to count. Leases of one `job` share a log."""
     report = {"stage": stage, "done": 0, "total": 0, "unit": "", "seconds_left": None}
-    with Lease(folder, uuid.uuid4().hex, lambda: report, command=stage) as lease:
+    with Lease(folder, job or uuid.uuid4().hex, lambda: report, command=stage) as lease:
         lease.acquire()
         yield lease
 
@@ -259,6 +262,15 @@ def wait(folder: Folder, seconds: float) -> bool:
         time.sleep(min(pause, left))
         pause = min(1.2 * pause, RENEW_SECONDS)
     return True
+
+
+def outwait_brief(folder: Folder) -> bool:
+    """Until no edit is being written or published. Returns whether one was."""
+    has_waited = False
+    while (report := read_report(folder)) and report.get("command") in BRIEF and state_of(report) == "running":
+        has_waited = True
+        time.sleep(_POLL_SECONDS)
+    return has_waited
 
 
 def is_held(folder: Folder) -> bool:

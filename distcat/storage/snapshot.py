@@ -10,6 +10,7 @@ from distcat.storage.folder import Folder
 FORMAT = 2
 MARKER = ".distcat"  # A folder that holds this file is distcat's own, and is never scanned for images.
 _RUN_MARK = b"A distcat run. distcat does not scan a folder that holds this file.\n"
+JOURNAL = "edits/journal"
 _STUDY = "store/study"
 _NAME, _COPY = "run.json", "store/snapshot.json"
 
@@ -98,6 +99,15 @@ def require_snapshot(folder: Folder) -> Snapshot:
     if snapshot is None:
         raise UsageError(f"{folder} is not a distcat run. Start one with `distcat run SOURCE -o {folder}`.")
     return snapshot
+
+
+def has_entry(folder: Folder, number: int) -> bool:
+    return folder.exists(f"{JOURNAL}/{number}")
+
+
+def has_later_edits(folder: Folder, snapshot: Snapshot) -> bool:
+    """Whether the journal holds an entry that the result does not include yet, as `review` leaves it for a while."""
+    return snapshot.result is not None and has_entry(folder, snapshot.decisions)
 
 
 def write_snapshot(folder: Folder, snapshot: Snapshot) -> None:

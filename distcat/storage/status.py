@@ -19,7 +19,8 @@ from distcat.storage.snapshot import is_study, read_snapshot
 EXPIRE_SECONDS = 30.0
 _NAME = "store/status.json"
 _RESUMED_BY = {"add": "add"}  # `run -o` finishes the work of any other command.
-REVISING = ("edit", "publish", "name", "search", "classify")  # If one of these stops, the result stands as it was.
+BRIEF = ("edit", "publish")  # Other commands wait for these, and are not refused.
+REVISING = (*BRIEF, "name", "search", "classify")  # If one of these stops, the result stands as it was.
 WITH_OWN_ARGUMENTS = ("name", "search", "classify")  # The run does not keep them, so only the same command resumes.
 
 Report = dict[str, Any]
@@ -61,6 +62,11 @@ def read_status(folder: Folder) -> dict[str, Any]:
         if can_resume
         else None,
     }
+
+
+def is_unfinished(status: dict[str, Any]) -> bool:
+    """Whether the last job stopped with images left to sort. A later command's success would hide that."""
+    return status["state"] not in ("finished", "running") and status["command"] not in REVISING
 
 
 def resume_command(folder: Folder, command: str, options: Sequence[str]) -> str:

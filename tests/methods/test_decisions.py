@@ -50,12 +50,12 @@ def test_a_name_holds_for_its_images_under_any_cut(now, numbers, cats):
 def test_what_has_no_images_left_is_listed():
     journal = edited("000111222333", names={0: "cats"}, merges=[[1, 2]], moves={10: 0, 11: 0})
     assert outcome(".........3..", journal)[2] == [
-        "the move of 2 images that the archive no longer holds",
-        "a merge, whose images the archive no longer holds",
-        "the name 'cats', whose images the archive no longer holds",
+        "the move of 2 images that the archive no longer holds (edit 0)",
+        "a merge, whose images the archive no longer holds (edit 0)",
+        "the name 'cats', whose images the archive no longer holds (edit 0)",
     ]
     assert outcome("000...", edited("000111", moves={0: 1}))[2] == [
-        "the move of 1 image to images that the archive no longer holds"
+        "the move of 1 image to images that the archive no longer holds (edit 0)"
     ]
 
 
@@ -86,7 +86,10 @@ def test_edits_to_an_earlier_report_leave_later_moves_alone():
 
 def test_a_name_that_an_edit_replaced_unseen_is_listed():
     journal = edited("0011", edited("0011", names={0: "cats"}), names={0: "dogs"}, seen=0)
-    assert outcome("0011", journal)[1:] == ({0: "dogs"}, ["the name 'cats', whose images later edits put elsewhere"])
+    assert outcome("0011", journal)[1:] == (
+        {0: "dogs"},
+        ["the name 'cats', whose images later edits put elsewhere (edit 0)"],
+    )
 
 
 def test_two_categories_may_swap_names():

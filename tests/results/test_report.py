@@ -12,54 +12,31 @@ from PIL import Image
 from playwright.sync_api import expect
 
 from distcat import demo
-from distcat.methods.decisions import settle
-from distcat.results.edit import entry_for
 from distcat.results.edits_file import read_edits
+from distcat.results.entries import with_edits
 from distcat.results.report import write
-from distcat.results.result import default_name, with_categories
-from distcat.storage.journal import read_journal
+from distcat.results.result import with_categories
+from distcat.results.standing import Standing
 from tests.archives import cli, snapshot, write_archive
-
-HOSTILE = """</script><img src=x onerror="window.hit=1"> {{ 1 }} <!-- '&amp; 猫"""
-
-expect.set_options(timeout=20_000)
-
-
-def visit(page, run, view=""):
-    page.goto("about:blank")
-    page.goto(f"{Path(run.location).as_uri()}/report/index.html#{view}")
-    page.wait_for_selector("#view > :not(noscript)")
-
-
-def press(page, *keys):
-    for key in keys:
-        page.keyboard.press(key)
-
-
-def answer(page, key, text):
-    """Press a key that asks for text, and give it."""
-    press(page, key)
-    page.keyboard.insert_text(text)
-    press(page, "Enter")
-
-
-def cards(page):
-    """Each card's name and size."""
-    page.wait_for_selector(".card")
-    shown = page.eval_on_selector_all(".card", "all => all.map(c => [c.querySelector('input').value, c.innerText])")
-    return {name: int(text.split()[-2]) for name, text in shown}
-
-
-def sizes(run):
-    return run.table().query("status == 'ok'")["name"].value_counts().to_dict()
-
-
-def save(page, folder):
-    with page.expect_download() as download:
-        press(page, "s")
-    download.value.save_as(folder / "edits.json")
-    press(page, "Escape")
-    return folder / "edits.json"
+from tests.results.browsing import (
+    HOSTILE,
+    answer,
+    card,
+    cards,
+    copied,
+    go,
+    merge,
+    named,
+    paths_of,
+    press,
+    rename,
+    save,
+    select,
+    sizes,
+    tiles,
+    told,
+    visit,
+)
 
 
 def data_file(run, kind):
@@ -71,104 +48,111 @@ def test_edits_by_keyboard_reach_the_table_in_two_rounds(page, run, tmp_path):
     before = run.table()
     visit(page, run)
     assert cards(page) == sizes(run)
-    page.locator('.card[data-item="0"]').focus()
-    answer(page, "r", HOSTILE)
-    press(page, "Enter")
-    page.wait_for_selector(".tile[title]")
-    press(page, "ArrowRight", "Space", "ArrowRight", "ArrowRight", "Shift+Space")
-    moved = page.eval_on_selector_all(".tile[aria-selected=true]", "all => all.map(tile => tile.title)")
+    rename(page, 0, HOSTILE)
+    press(page, "Enter", "ArrowRight", "Space", "ArrowRight", "ArrowRight", "Shift+Space")
+    moved = paths_of(run, page.locator(".tile:has(:checked) .picture"))
     assert (
         before.set_index("path")["confidence"][moved].tolist()
         == sorted(before["confidence"][before["category"] == 0], reverse=True)[:3]
     )
     answer(page, "m", "mine")
-    expect(page.locator("#save")).to_have_text("Save 2 edits")
+    told(page, "Moved 3 images to mine")
     press(page, "Escape")
-    page.locator('.card[data-item="2"]').focus()
-    answer(page, "g", "001")
+    merge(page, 2, "001")
     merged = cards(page)
     press(page, "u")
+    told(page, "Undone")
     assert len(cards(page)) == 4
     page.reload()
     assert len(cards(page)) == 4
     press(page, "Shift+U")
+    told(page, "Merged")
     assert cards(page) == merged
 
-    table = run.edit(save(page, tmp_path)).table()
-    assert sizes(run) == merged
+    assert sizes(run.edit(save(page, tmp_path))) == merged
     assert merged.keys() == {HOSTILE, "mine", "category_001"}
-    assert table["path"][table["name"] == "mine"].tolist() == sorted(moved)
+    assert named(run, "mine") == sorted(moved)
 
     visit(page, run)
     assert cards(page) == merged
     expect(page.locator("#save")).to_be_disabled()
     expect(page.locator(".notice")).to_have_count(0)
-    page.locator('.card[data-item="3"] input').fill(HOSTILE)  # A name that is taken offers a merge.
-    press(page, "Enter", "Enter")
+    card(page, 3).focus()
+    answer(page, "r", HOSTILE)  # A name that is taken offers a merge.
+    press(page, "Enter")
+    told(page, "Merged")
     assert len(cards(page)) == 2
     assert sizes(run.edit(save(page, tmp_path))) == cards(page)
+    go(visit(page, run), "history")
+    expect(page.locator(".edits")).to_contain_text(HOSTILE)
     assert page.evaluate("window.hit") is None
 
 
 def test_a_key_counts_in_the_frame_in_which_a_dialog_closes(page, run):
-    visit(page, run)
-    page.locator('.card[data-item="2"] input').fill("category_001")
-    press(page, "Enter")
+    card(visit(page, run), 2).focus()
+    answer(page, "r", "category_001")
     page.evaluate("""() => {
         for (const key of ["Enter", "u"]) {
             document.activeElement.dispatchEvent(new KeyboardEvent("keydown", {key, bubbles: true, cancelable: true}));
         }
     }""")
-    assert len(cards(page)) == 3
     expect(page.locator("#redo")).to_be_enabled()
+    assert len(cards(page)) == 3
 
 
 def test_any_series_of_edits_gives_the_run_what_the_page_showed(page, run):
     series = """async (draws) => {
-        const edits = [];
+        const edits = [], all = [...images.row.keys()];
         for (const [kind, one, other, image] of draws) {
             replay(edits);
-            const [category, into] = [one, other].map((at) => categories.shown[at % categories.shown.length].id);
-            const name = `name ${edits.length}`, move = {kind: "move", images: [image], paths: await pathsOf([image])};
+            const [from, to] = [one, other].map((at) => categories.shown[at % categories.shown.length]);
+            const category = from.id, name = `name ${edits.length}`, ids = await idsOf([image]);
+            const half = await idsOf(from.members.filter((_, at) => at % 2));
             const edit = [
                 {kind: "rename", category, name},
                 category >= 0 && {kind: "rename", category, name: ""},
-                category !== into && {kind: "merge", category, into},
-                {...move, to: into},
-                {...move, to: -1 - edits.length, name},
+                from !== to && {kind: "merge", category, into: to.id},
+                {kind: "move", ids, to: to.id},
+                {kind: "move", ids, name},
+                half.length && {kind: "split", category, parts: [{ids: half}]},
+                {kind: "keep", ids},
+                {kind: "discard", ids},
+                {kind: "restore", ids},
             ][kind];
-            if (edit) edits.push(edit);
+            if (edit) edits.push(numbered(edit));
         }
         replay(edits);
-        const all = [...images.row.keys()];
-        return [editsFile(), await pathsOf(all), all.map((image) => nameOf(categoryOf(image)))];
+        const shown = all.map((image) => [categoryOf(image).id, categoryOf(image).name, isDiscarded(image)]);
+        return [draftFile(), shown];
     }"""
-    visit(page, run.edit({"names": {1: "earlier"}, "moves": {"coins/0-0.jpg": "made earlier"}}))
+    earlier = {"names": {1: "earlier"}, "moves": {"coins/0-0.jpg": "made earlier"}, "discard": ["coins/0-1.jpg"]}
+    visit(page, run.edit(earlier))
     with run._result() as result:
-        journal = read_journal(result.store.folder)
-    for draws in np.random.default_rng(0).integers([5, 9, 9, 24], size=(15, 10, 4)):
-        file, paths, names = page.evaluate(series, draws.tolist())
-        after = settle(result.assignments, [*journal, entry_for(result, journal, read_edits(file), print)])
-        numbers = with_categories(result.files, after).set_index("path")["category"][paths]
-        assert [after.names.get(number) or default_name(number) for number in numbers] == names
+        now = Standing.of(result)
+    for draws in np.random.default_rng(0).integers([9, 9, 9, 24], size=(60, 10, 4)):
+        file, shown = page.evaluate(series, draws.tolist())
+        after = with_edits(now, read_edits(file), print).categories
+        files, (groups, names, discarded) = with_categories(result.files, after), zip(*shown, strict=True)
+        assert pd.factorize(files["category"])[0].tolist() == pd.factorize(np.array(groups))[0].tolist()
+        assert tuple(after.names.get(number, "") for number in files["category"]) == names
+        assert tuple(files["discarded"]) == discarded
         assert after.decided.not_in_force == []
 
 
 def test_unsaved_edits_stay_with_their_run_and_cut(page, sort, run, tmp_path):
     other = type(run)(shutil.copytree(run.location, tmp_path / "other"))
     visit(page, run)
-    page.locator('.card[data-item="1"] input').fill("unsaved")
-    page.locator('.card[data-item="0"] .pictures').click()  # The click that ends the renaming still counts.
+    page.locator('.card:has([data-item="1"]) input').fill("unsaved")
+    card(page, 0).click(delay=50)  # The click that ends the renaming still counts.
     page.wait_for_selector(".tile")
+    told(page, "Renamed")
     visit(page, other)
     assert "unsaved" not in cards(page)
     expect(page.locator(".notice")).to_have_count(0)
 
     visit(page, sort(None, run.location, 1))
     assert "unsaved" not in cards(page)
-    with page.expect_download() as download:
-        page.get_by_role("button", name="Save them").click()
-    visit(page, run.edit(download.value.path()))
+    visit(page, run.edit(save(page, tmp_path, page.get_by_role("button", name="Save them"))))
     assert cards(page)["unsaved"] == sizes(other)["category_001"]
 
 
@@ -176,30 +160,57 @@ def test_a_merge_that_was_applied_is_undone_in_the_page(page, run, tmp_path):
     before = sizes(run)
     visit(page, run)
     for other in "001", "002":
-        page.locator('.card[data-item="0"]').focus()
-        answer(page, "g", other)
+        merge(page, 0, other)
         assert sizes(run.edit(save(page, tmp_path))) == cards(page)
         assert len(cards(page)) == 2
         press(page, "u")
+        told(page, "Undone")
     assert sizes(run.edit(save(page, tmp_path))) == before
 
 
 def test_a_move_in_the_page_outlasts_a_renamed_file(page, sort, photos, tmp_path, client):
-    visit(page, run := sort(photos, tmp_path / "run"), "category/0")
-    page.locator(".tile[title]").first.click()
+    select(visit(page, run := sort(photos, tmp_path / "run"), "category/0"), 0)
+    [path] = paths_of(run, tiles(page).first)
     answer(page, "m", "mine")
-    file = save(page, tmp_path)
-    [path] = json.loads(file.read_text())["moves"]
-    renamed = Path(path).rename(photos / "renamed.jpg")
-    table = run.add(photos, client=client).edit(file).table()
-    assert table["path"][table["name"] == "mine"].tolist() == [str(renamed)]
+    told(page, "Moved")
+    file, renamed = save(page, tmp_path), Path(path).rename(photos / "renamed.jpg")
+    assert named(run.add(photos, client=client).edit(file), "mine") == [str(renamed)]
 
 
-def test_an_edit_that_is_not_in_force_is_listed(page, sort, photos, tmp_path):
-    sort(photos, tmp_path / "run").edit({"moves": {"coins/0-0.jpg": "mine"}})
-    (photos / "coins/0-0.jpg").unlink()
-    visit(page, sort(photos, tmp_path / "run"))
-    expect(page.locator(".notice")).to_contain_text("the name 'mine', whose images the archive no longer holds")
+def test_the_page_splits_discards_and_takes_back(page, run, tmp_path):
+    before = run.table()
+    visit(page, run.edit({"merges": [[0, 1]]}).edit({"names": {2: "third"}}), "category/0")
+    press(page, "x")
+    expect(page.locator(".part")).to_have_count(2)
+    press(page, "+")
+    expect(page.locator(".part")).to_have_count(3)
+    press(page, "-")
+    expect(page.locator(".part")).to_have_count(2)
+    expect(page.locator(".part img[src]")).to_have_count(16)
+    page.get_by_role("button", name="Split", exact=True).click()
+    told(page, "Split category_000 into 2")
+    select(page, 0, 1)
+    discarded = paths_of(run, tiles(page))[:2]
+    press(page, "d")
+    told(page, "Discarded 2 images")
+    go(page, "discarded")
+    assert sorted(paths_of(run, tiles(page))) == sorted(discarded)
+    [restored] = paths_of(run, tiles(page).first)
+    press(page, "ArrowRight", "d")
+    told(page, "Restored 1 image")
+    go(page, "history")
+    page.get_by_label("Take back edit 1").click()
+    told(page, "Took back edit 1")
+
+    table = run.edit(save(page, tmp_path)).table()
+    assert set(table["path"][table["discarded"]]) == set(discarded) - {restored}
+    assert set(table["name"]) == {"category_000", "category_002", "category_003"}
+    assert (pd.crosstab(table["category"], before["category"]).max(axis=1) >= 7).all()  # as before the merge
+
+    go(page, "history")  # The page is still open, and withdraws its take-back.
+    press(page, "u")
+    told(page, "Undone")
+    assert "third" in sizes(run.edit(save(page, tmp_path)))
 
 
 def test_a_weak_structure_is_named_in_the_page_and_the_summary(page, sort, tmp_path):
@@ -226,37 +237,36 @@ def test_every_view_shows_its_part_and_file_names_stay_text(page, sort, photos, 
     assert page.locator(".copy code").all_text_contents() == [f"{photos}/coins/0-0.jpg", f"{photos}/{name}.jpg"]
     expect(page.locator(".copy").first).to_contain_text("keep")
     press(page, "4")
-    assert table["outlier_score"][page.locator(".inspector code").text_content()] == table["outlier_score"].max()
+    assert table["outlier_score"][paths_of(run, tiles(page))[0]] == table["outlier_score"].max()
     press(page, "2")
     expect(page.locator(".map image[href]")).to_have_count(3)
     page.locator('.map a[data-item="1"] image').click()
     expect(page.locator(".tile img[src]")).to_have_count(len(table.query("category == 1 and duplicate_of == ''")))
     page.wait_for_function("document.querySelector('.tile img').naturalWidth > 0")
+    page.locator("summary").click()
     expect(page.locator(".reasons figcaption").first).to_contain_text("features agree")
     assert page.locator(".reasons .why").first.locator("line").count() >= 3
-    page.context.grant_permissions(["clipboard-read", "clipboard-write"])
-    press(page, "ArrowDown", "c")
-    expect(page.locator("#toast")).to_have_text("Copied 1 path")
-    assert table["category"][page.evaluate("navigator.clipboard.readText()")] == 1
+    [path] = copied(page, lambda: press(page, "ArrowDown", "c"))
+    assert table["category"][path] == 1
     assert page.evaluate("window.hit") is None
 
 
-def test_a_large_category_is_paged_to_its_end(page, run, monkeypatch):
+def test_the_first_view_of_a_large_run_loads_no_shard(page, run, monkeypatch):
     monkeypatch.setattr(write, "FEW_SHARDS", 0)
     with run._result() as result:
-        # Each image many times over, as if they were all different.
-        files = result.files.iloc[np.arange(120) % 24].reset_index(drop=True)
-        files = files.assign(path=files["path"] + files.index.astype(str), category=0, found=0)
-        vars(result).update(files=files)
         write.write_report(result)
     visit(page, run)
-    expect(page.locator(".card img[src]")).to_have_count(9)
-    assert page.evaluate("[...loaded.keys()].map(name => name.split('-')[0]).sort()") == ["covers", "images"]
-    page.locator(".pictures").click()
-    expect(page.locator(".pager")).to_contain_text("48 of 120")
-    page.get_by_label("Last page").click()
-    expect(page.locator(".tile")).to_have_count(24)
+    expect(page.locator(".card img:not([src])")).to_have_count(0)
+    loaded = page.evaluate("[...loaded.keys()].map(name => name.split('-')[0]).sort()")
+    assert loaded == ["covers", "images", "placement"]
+
+
+def test_a_large_category_scrolls_to_its_end_with_few_tiles_in_the_page(page, crowd):
+    visit(page, crowd.edit({"merges": [list(range(80))]}), "category/0")
+    page.evaluate("scrollTo(0, document.documentElement.scrollHeight)")
+    expect(page.locator('.tile[aria-posinset="5600"]')).to_be_in_viewport()
     expect(page.locator(".tile .doubtful")).to_have_count(3)
+    assert tiles(page).count() < 150
 
 
 @pytest.mark.parametrize("turn", [False, True])
@@ -279,7 +289,8 @@ def test_a_removed_file_leaves_the_report_and_the_rest_is_not_written_again(sort
     sort(None, run.location)
     assert (snapshot(report, "data/*"), (report / "index.html").read_bytes()) == (first, page)
 
-    [path], *_, picture = data_file(run, "shard")[min(data_file(run, "covers"))]
+    row = min(data_file(run, "covers"))
+    ([path], *_), picture = data_file(run, "facts")[row], data_file(run, "shard")[row]
     assert base64.b64decode(picture).startswith(b"\xff\xd8")
     Path(path).unlink()
     sort(None, run.location)

@@ -8,10 +8,17 @@ _LISTED = 1000  # skipped files, and as many failed ones
 _REASONS = 20
 
 
+def _causes(reasons: pd.Series) -> pd.Series:
+    """Without what tells one file from another of the same fate: a decoder's own words, and figures in brackets."""
+    return reasons.str.replace(r"^(truncated or damaged): .*", r"\1", regex=True).str.replace(
+        r" \([^()]*\d[^()]*\)$", "", regex=True
+    )
+
+
 def account(files: pd.DataFrame) -> dict[str, Any]:
     def unused(status: str) -> dict[str, Any]:
         rows = files.loc[files["status"] == status, ["path", "reason"]]
-        reasons = rows["reason"].value_counts().sort_index().sort_values(ascending=False, kind="stable")
+        reasons = _causes(rows["reason"]).value_counts().sort_index().sort_values(ascending=False, kind="stable")
         listed = rows.head(_LISTED).to_numpy().tolist()
         return {"count": len(rows), "reasons": list(reasons.head(_REASONS).items()), "files": listed}
 

@@ -6,8 +6,14 @@ import pandas as pd
 TYPICAL, DOUBTFUL = 6, 3
 
 
+def in_steps(shares: pd.Series | np.ndarray) -> np.ndarray:
+    """In ten-thousandths, as the table rounds them."""
+    return np.round(np.asarray(shares, float) * 1e4).astype("<u2")
+
+
 def surest_first(images: pd.DataFrame) -> pd.DataFrame:
-    return images.sort_values(["confidence", "outlier_score", "image", "path"], ascending=[False, True, True, True])
+    """Equals keep their order."""
+    return images.iloc[np.lexsort((in_steps(images["outlier_score"]), -in_steps(images["confidence"]).astype(int)))]
 
 
 def largest_first(images: pd.DataFrame) -> pd.Series:
@@ -17,7 +23,7 @@ def largest_first(images: pd.DataFrame) -> pd.Series:
 
 def showcase(ordered: pd.DataFrame, categories: int) -> pd.DataFrame:
     """The typical and the doubtful members of the largest categories, of images that are in order of confidence."""
-    shown = ordered["category"].isin(largest_first(ordered).index[:categories]) & (ordered["duplicate_of"] == "")
+    shown = ordered["category"].isin(largest_first(ordered).index[:categories]) & ordered["is_kept"]
     members = ordered[shown].groupby("category")["row"]
     place, size = members.cumcount(), members.transform("size")
     return ordered[shown][(place < TYPICAL) | (place >= size - np.minimum(DOUBTFUL, size // 3))]

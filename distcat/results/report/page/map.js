@@ -1,8 +1,13 @@
 // The map: categories placed so that distance on the page follows distance through their strongest links.
+// Beside it, the pairs that are likeliest to be one category.
 
 const MAPPED = 150;
 const DRAWN_LINKS = 3;
 const SPACING = 112; // between two centres, at the least
+const LABEL_PIXELS = 13, LABEL_LETTERS = 18;
+const LEGIBLE_ZOOM = 0.7; // The map opens at this at the least, and scrolls if need be.
+const LIKELY_MERGES = 50;
+let mapPlace; // The zoom and the scrolling, for coming back.
 
 // All shortest paths. Categories with no path between them lie a little beyond the farthest that have one.
 function pathLengths(count, links) {
@@ -38,36 +43,98 @@ function layOut(lengths) {
   return points.map(({ x, y }) => ({ x: x * Math.cos(turn) + y * Math.sin(turn), y: y * Math.cos(turn) - x * Math.sin(turn) }));
 }
 
-function mapView() {
-  const shown = categories.shown.slice(0, MAPPED);
+function mapNode(category, { x, y }, radius, light) {
+  const picture = svg("image", { x: x - radius, y: y - radius, width: 2 * radius, height: 2 * radius, preserveAspectRatio: "xMidYMid slice" });
+  const about = `${nameOf(category)}: ${counted(category.size, "image")}`;
+  whenFree(picture, async () => picture.setAttribute("href", await source.thumbnail(showcase(category).typical[0])));
+  return svg("a", { href: `#category/${category.id}`, "data-item": category.id, "aria-label": about, ...light },
+    svg("title", {}, about), svg("circle", { cx: x, cy: y, r: radius + 2 }), picture);
+}
+
+function mapLabel(category, { x, y }, radius) {
+  const letters = [...nameOf(category)];
+  if (letters.length > LABEL_LETTERS) letters.splice(LABEL_LETTERS - 1, Infinity, "…");
+  return svg("text", { x, y: y + radius, dy: "1.2em", "aria-hidden": "true" }, letters.join(""));
+}
+
+// Labels keep their size at any zoom. One that would cover a larger category's waits for a closer zoom.
+function hideCrowded(labels) {
+  const boxes = labels.map((label) => label.getBoundingClientRect()), placed = [];
+  boxes.forEach((box, at) => {
+    const isCrowded = placed.some((other) => box.left < other.right && other.left < box.right && box.top < other.bottom && other.top < box.bottom);
+    labels[at].classList.toggle("crowded", isCrowded);
+    if (!isCrowded) placed.push(box);
+  });
+}
+
+function drawnMap(shown) {
   const links = shown.flatMap((category, one) => nearest(category)
     .map(([near, strength], rank) => ({ one, other: shown.indexOf(near), strength, rank }))
     .filter(({ other, strength }) => other >= 0 && strength > 0));
   const strongest = Math.max(...links.map(({ strength }) => strength));
-  for (const link of links) link.share = link.strength / strongest;
-  const points = layOut(pathLengths(shown.length, links));
-  const drawn = links.filter(({ rank }) => rank < DRAWN_LINKS);
+  for (const one of links) one.share = one.strength / strongest;
+  const points = layOut(pathLengths(shown.length, links)), drawn = links.filter(({ rank }) => rank < DRAWN_LINKS);
   const lines = drawn.map(({ one, other, share }) => svg("line", {
-    x1: points[one].x, y1: points[one].y, x2: points[other].x, y2: points[other].y, "stroke-width": 0.6 + 8 * share,
+    x1: points[one].x, y1: points[one].y, x2: points[other].x, y2: points[other].y, "stroke-width": 1 + 6 * share,
   }));
   const light = (at) => () => lines.forEach((line, place) => line.classList.toggle("lit", [drawn[place].one, drawn[place].other].includes(at)));
-
-  const nodes = shown.map((category, at) => {
-    const radius = 26 + 16 * Math.sqrt(category.size / shown[0].size), { x, y } = points[at], name = [...nameOf(category)];
-    const picture = svg("image", { x: x - radius, y: y - radius, width: 2 * radius, height: 2 * radius, preserveAspectRatio: "xMidYMid slice" });
-    pictureOf(showcase(category).typical[0]).then((source) => picture.setAttribute("href", source));
-    return svg("a", { href: `#category/${category.id}`, "data-item": category.id, mouseenter: light(at), focus: light(at), mouseleave: light(-1), blur: light(-1) },
-      svg("title", {}, `${nameOf(category)}: ${counted(category.size, "image")}`), svg("circle", { cx: x, cy: y, r: radius + 2 }), picture,
-      svg("text", { x, y: y + radius + 16 }, name.length > 18 ? `${name.slice(0, 17).join("")}…` : name.join("")));
-  });
+  const radii = shown.map((category) => 24 + 14 * Math.sqrt(category.size / shown[0].size));
+  const labels = shown.map((category, at) => mapLabel(category, points[at], radii[at]));
+  const nodes = shown.map((category, at) => mapNode(category, points[at], radii[at],
+    { mouseenter: light(at), focus: light(at), mouseleave: light(-1), blur: light(-1) }));
   const [[left, width], [top, height]] = ["x", "y"].map((axis) => {
-    const values = points.map((point) => point[axis]), low = Math.min(...values) - 80;
-    return [low, Math.max(...values) + 80 - low];
+    const values = points.map((point) => point[axis]), low = Math.min(...values) - 100;
+    return [low, Math.max(...values) + 100 - low];
   });
-  const style = `height: clamp(${height * 0.7}px, 100vh - 190px, ${height * 1.3}px); max-height: ${96 * height / width}vw`;
+  return { drawing: svg("svg", { viewBox: `${left} ${top} ${width} ${height}` }, lines, nodes, labels), width, height };
+}
+
+function zoomableMap(shown) {
+  const { drawing, width, height } = drawnMap(shown), frame = html("div.map", {}, drawing);
+  const fit = () => Math.min((frame.offsetWidth - 2) / width, (frame.offsetHeight - 2) / height, 1.5);
+  function apply(zoom) {
+    drawing.style.cssText = `width: ${width * zoom}px; height: ${height * zoom}px; font-size: ${LABEL_PIXELS / zoom}px`;
+    hideCrowded([...drawing.querySelectorAll("text")]);
+    mapPlace = { ...mapPlace, zoom };
+  }
+  const { controls, zoomTo } = zoomer([frame], { apply, fit, least: () => Math.min(fit(), LEGIBLE_ZOOM), most: () => 3, wheelNeedsKey: true });
+  frame.addEventListener("scroll", () => Object.assign(mapPlace, { left: frame.scrollLeft, top: frame.scrollTop }));
+  queueMicrotask(() => { // Once it is in the page, and has a size.
+    const { zoom = Math.max(fit(), LEGIBLE_ZOOM), left, top } = mapPlace ?? {};
+    zoomTo(zoom);
+    frame.scrollTo(left ?? (frame.scrollWidth - frame.clientWidth) / 2, top ?? (frame.scrollHeight - frame.clientHeight) / 2);
+  });
+  return { frame, controls };
+}
+
+// Each pair once, with the larger category first.
+function likelyMerges() {
+  const pairs = new Map(), rank = new Map(categories.shown.map((category, at) => [category, at]));
+  for (const category of categories.shown) {
+    for (const [other, strength] of nearest(category)) {
+      const [larger, smaller] = [category, other].sort((a, b) => rank.get(a) - rank.get(b)), key = `${larger.id} ${smaller.id}`;
+      if (strength > (pairs.get(key)?.strength ?? 0)) pairs.set(key, { larger, smaller, strength });
+    }
+  }
+  return [...pairs.values()].sort((a, b) => b.strength - a.strength).slice(0, LIKELY_MERGES);
+}
+
+function mergeList() {
+  const pairs = likelyMerges();
+  const row = ({ larger, smaller, strength }) => html("li", {},
+    html("div.pair", {}, categoryChip(larger), categoryChip(smaller)),
+    html("meter", { value: strength, max: pairs[0].strength, "aria-label": "Strength" }), html("b.strength", {}, `${(100 * strength).toFixed(1)}%`),
+    button("Merge", () => mergeInto(smaller, larger), { "aria-label": `Merge ${nameOf(smaller)} into ${nameOf(larger)}` }));
+  return html("section.merges", {}, html("h2", {}, "Likely merges"),
+    quiet(pairs.length ? "The strength is the share of the two categories' matches that are with each other." : "No category's images match another's."),
+    html("ol", {}, pairs.map(row)));
+}
+
+function mapView() {
+  const shown = categories.shown.slice(0, MAPPED);
+  if (!shown.length) return [heading("Map", "Every image is discarded.")];
+  const { frame, controls } = zoomableMap(shown);
   const part = shown.length < categories.shown.length ? ` These are the ${MAPPED} largest of ${figure(categories.shown.length)}.` : "";
-  return [
-    html("div.heading", {}, html("h1", {}, "Map"), html("span.quiet", {}, `A thick line joins categories whose images often match: candidates for a merge.${part}`)),
-    html("div.map", {}, svg("svg", { class: "items", viewBox: `${left} ${top} ${width} ${height}`, style }, lines, nodes)),
-  ];
+  return [heading("Map", `A thick line joins categories whose images often match. Drag to move, and zoom with Ctrl and the wheel.${part}`, controls),
+    html("div.atlas", {}, frame, mergeList())];
 }

@@ -1,63 +1,109 @@
-// The categories as the edits so far leave them. An edit is one of:
-//   {kind: "rename", category, name}   {kind: "merge", category, into}   {kind: "move", images, paths, ids, to, name}
-// A move to a category that it makes has a negative `to`, and a `name`.
+// The categories as the run has them, under some further edits. An edit is one of:
+//   {kind: "rename", category, name}      {kind: "merge", category, into}      {kind: "takeBack", edit}
+//   {kind: "move", ids, to, name}         where `to` is negative for a category that it makes, with that name
+//   {kind: "split", category, parts}      each part a new category: {number, ids}
+//   {kind: "keep" | "discard" | "restore", ids}
 
-const copiesOf = new Map(); // From each copy to keep to its other copies.
-let categories, categoryOf, movedHere;
+const MOVED = 1, DISCARDED = 2; // bits of `marks`, as in columns.py
+let placement; // The run's own `category`, `confidence` and `marks` of each image.
+let edited, categories;
 
-function groupCopies() {
-  images.keeper.forEach((keeper, image) => {
-    if (keeper !== image) (copiesOf.get(keeper) ?? copiesOf.set(keeper, []).get(keeper)).push(image);
-  });
-}
+const newCategory = (id, fields) => ({ id, name: "", was: "", near: [], suggested: [], numbers: [id], ...fields });
+const final = (category) => (category?.into ? final(category.into) : category);
+const keepersOf = (ids) => ids.filter((id) => imageWithId.has(id)).map((id) => [images.keeper[imageWithId.get(id)], id]);
+const idsIn = (edit) => edit.ids ?? edit.parts?.flatMap((part) => part.ids) ?? [];
 
-// `members` are the copies to keep, surest first, and `size` counts all copies. `parts` are the run's own categories.
+// Each takes a category for whatever it has been merged into, so edits from two tabs fit in any order.
+const EDITS = {
+  rename({ all }, { category, name }) {
+    final(all.get(category)).name = name;
+  },
+  merge({ all }, edit) {
+    const category = final(all.get(edit.category)), into = final(all.get(edit.into));
+    if (category === into) return;
+    category.into = into;
+    into.name ||= category.name;
+    into.numbers = [...into.numbers, ...category.numbers];
+    into.near = [...into.near, ...category.near];
+  },
+  move(state, { ids, to, name }) {
+    if (!state.all.has(to)) state.all.set(to, newCategory(to, { name, numbers: [] }));
+    for (const [image] of keepersOf(ids)) state.home[image] = to;
+    EDITS.keep(state, { ids });
+  },
+  keep({ marks, moves }, { ids }) {
+    for (const [image, id] of keepersOf(ids)) {
+      marks[image] |= MOVED;
+      moves.set(image, id);
+    }
+  },
+  split({ all, home, partOf }, { parts }) {
+    for (const { number, ids } of parts) {
+      all.set(number, newCategory(number));
+      for (const [image, id] of keepersOf(ids)) partOf.set(image, { number: (home[image] = number), id });
+    }
+  },
+  discard({ marks, discards }, { ids, kind }) {
+    for (const [image, id] of keepersOf(ids)) {
+      marks[image] = kind === "discard" ? marks[image] | DISCARDED : marks[image] & ~DISCARDED;
+      discards.set(image, id);
+    }
+  },
+  restore: (state, edit) => EDITS.discard(state, edit),
+  takeBack({ takenBack }, { edit }) {
+    takenBack.add(edit);
+  },
+};
+
+// A category's `members` are its copies to keep, and its `size` counts all copies. Neither has discarded images.
+// Its `numbers` are those of the categories that were merged to make it.
 function replay(edits) {
-  const all = new Map(RUN.categories.map(([id, name, near, suggested]) => [id, { id, name, was: name, near, suggested, parts: [id] }]));
-  const moves = new Map();
-  for (const edit of edits) {
-    const category = all.get(edit.category);
-    if (edit.kind === "rename") category.name = edit.name;
-    if (edit.kind === "move") {
-      if (!all.has(edit.to)) all.set(edit.to, { id: edit.to, name: edit.name, near: [], suggested: [], parts: [] });
-      edit.images.forEach((image, at) => moves.set(image, { to: edit.to, path: edit.paths[at], id: edit.ids?.[at] }));
-    }
-    if (edit.kind === "merge") {
-      const into = all.get(edit.into);
-      category.into = into;
-      into.name ||= category.name;
-      into.parts = [...into.parts, ...category.parts];
-      into.near = [...into.near, ...category.near];
-    }
-  }
-  for (const category of all.values()) Object.assign(category, { members: [], size: 0 });
-  const final = (category) => (category.into ? final(category.into) : category);
+  const all = new Map(RUN.categories.map(([id, name, near, suggested]) => [id, newCategory(id, { name, was: name, near, suggested })]));
+  edited = {
+    all, home: placement.category.slice(), marks: placement.marks.slice(),
+    moves: new Map(), partOf: new Map(), discards: new Map(), takenBack: new Set(),
+  };
+  for (const edit of edits) EDITS[edit.kind](edited, edit);
+  for (const category of all.values()) Object.assign(category, { members: [], size: 0, discarded: 0 });
   const finals = new Map([...all].map(([id, category]) => [id, final(category)]));
-  categoryOf = (image) => finals.get(moves.get(images.keeper[image])?.to ?? images.category[image]);
-  movedHere = moves;
   images.keeper.forEach((keeper, image) => {
-    const category = categoryOf(image);
+    const category = finals.get(edited.home[keeper]);
+    if (edited.marks[keeper] & DISCARDED) return category.discarded++;
     category.size++;
     if (keeper === image) category.members.push(image);
   });
-  categories = { find: (id) => finals.get(id), standing: [...all.values()].filter((category) => !category.into) };
-  categories.shown = categories.standing.filter((category) => category.size).sort((a, b) => b.size - a.size);
+  // One that has been emptied is gone, and its name is free.
+  const standing = [...all.values()].filter((category) => !category.into && category.size + category.discarded);
+  const shown = standing.filter((category) => category.size).sort((a, b) => b.size - a.size);
+  categories = { find: (id) => finals.get(id), standing, shown };
 }
 
-const wasMoved = (image) => movedHere.has(images.keeper[image]) || images.moved[image] === 1;
-const isSuggested = (category) => !category.name && category.suggested.length > 0;
-const nameOf = (category) => category.name || category.suggested[0] || `category_${String(category.parts[0]).padStart(3, "0")}`;
-const confidenceOf = (image) => (wasMoved(image) ? 1 : images.confidence[image] / 1e4);
+const categoryOf = (image) => categories.find(edited.home[images.keeper[image]]);
+const wasMoved = (image) => (edited.marks[images.keeper[image]] & MOVED) > 0;
+const isDiscarded = (image) => (edited.marks[images.keeper[image]] & DISCARDED) > 0;
+const confidenceOf = (image) => (wasMoved(image) ? 1 : placement.confidence[image] / 1e4);
+const outlierScoreOf = (image) => images.outlier[image] / 1e4;
+const copiesAmong = (list) => list.reduce((sum, image) => sum + (copiesOf.get(images.keeper[image])?.length ?? 0), 0);
+const keptCopies = () => images.keeper.filter((keeper, image) => keeper === image);
 
-// In order of confidence. A person's word makes an image certain.
-const membersOf = (category) => [...category.members.filter(wasMoved), ...category.members.filter((image) => !wasMoved(image))];
+const isSuggested = (category) => !category.name && category.suggested.length > 0;
+const nameOf = (category) => category.name || category.suggested[0] || `category_${String(category.numbers[0]).padStart(3, "0")}`;
+const withName = (name) => categories.standing.find((category) => nameOf(category).toLowerCase() === name.toLowerCase());
+const categoryLink = (category) => (category.size ? link(`#category/${category.id}`, html("bdi", {}, nameOf(category))) : html("bdi", {}, nameOf(category)));
+
+const surestFirst = (a, b) => placement.confidence[b] - placement.confidence[a] || images.outlier[a] - images.outlier[b] || a - b;
+
+// The members that a person placed, whose word makes them certain, and the others in order of confidence.
+function ranked(category) {
+  category.ranked ??= Map.groupBy(category.members.sort(surestFirst), wasMoved);
+  return { moved: category.ranked.get(true) ?? [], placed: category.ranked.get(false) ?? [] };
+}
 
 // The same choice as in members.py, which prepares the evidence for these images.
 function showcase(category) {
-  const placed = category.members.filter((image) => !wasMoved(image));
-  const sure = placed.length - Math.min(RUN.limits.doubtful, Math.floor(placed.length / 3));
-  const typical = [...placed.slice(0, Math.min(sure, RUN.limits.typical)), ...category.members.filter(wasMoved)];
-  return { typical: typical.slice(0, RUN.limits.typical), doubtful: placed.slice(sure) };
+  const { moved, placed } = ranked(category), { typical, doubtful } = RUN.limits;
+  const sure = placed.length - Math.min(doubtful, Math.floor(placed.length / 3));
+  return { typical: [...placed.slice(0, Math.min(sure, typical)), ...moved.slice(0, typical)].slice(0, typical), doubtful: placed.slice(sure) };
 }
 
 // Pairs of a category and the strength of its link to this one, the strongest first.
@@ -65,22 +111,34 @@ function nearest(category) {
   const strengths = new Map();
   for (const [id, strength] of category.near) {
     const other = categories.find(id);
-    if (other !== category && other.size) strengths.set(other, Math.max(strengths.get(other) ?? 0, strength));
+    if (other !== category && other?.size) strengths.set(other, Math.max(strengths.get(other) ?? 0, strength));
   }
   return [...strengths].sort((a, b) => b[1] - a[1]);
 }
 
-// The content of edits.json. A category that holds none of the run's own is known by its name.
+// With the numbers of the categories that it makes, which are new to the edits that have been replayed.
+function numbered(edit) {
+  const ids = [...edited.all.keys()], next = Math.max(RUN.nextNumber, ...ids.map((id) => id + 1));
+  if (edit.kind === "split") return { ...edit, parts: edit.parts.map((part, at) => ({ ...part, number: next + at })) };
+  if (edit.kind === "move") return { ...edit, to: edit.to ?? withName(edit.name)?.id ?? Math.min(0, ...ids) - 1 };
+  return edit;
+}
+
+// The replayed edits as edits.json has them. A category that holds none of the run's own is known by its name.
 function editsFile() {
-  const own = categories.standing.filter((category) => category.parts.length);
-  const named = own.filter(({ name, was, parts }) => (parts.length > 1 ? name || was : name !== was));
-  const destination = (category) => category.parts[0] ?? category.name;
+  const own = categories.standing.filter((category) => category.numbers.length);
+  const named = own.filter(({ name, was, numbers }) => (numbers.length > 1 ? name || was : name !== was));
+  const destination = (category) => category.numbers[0] ?? category.name;
+  const parts = Object.fromEntries([...edited.all.keys()].filter((id) => id >= RUN.nextNumber).map((id) => [id, []]));
+  for (const { number, id } of edited.partOf.values()) parts[number].push(`id:${id}`);
+  const changed = [...edited.discards].filter(([image]) => (edited.marks[image] ^ placement.marks[image]) & DISCARDED);
   return {
-    report: RUN.report,
-    draft: draft.id,
-    names: Object.fromEntries(named.map(({ parts, name }) => [parts[0], name])),
-    merges: own.map(({ parts }) => parts).filter((parts) => parts.length > 1),
-    moves: Object.fromEntries([...movedHere.values()].map(({ to, path }) => [path, destination(categories.find(to))])),
-    ids: Object.fromEntries([...movedHere.values()].filter(({ id }) => id).map(({ path, id }) => [path, id])),
+    names: Object.fromEntries(named.map(({ numbers, name }) => [numbers[0], name])),
+    merges: own.map(({ numbers }) => numbers).filter((numbers) => numbers.length > 1),
+    moves: Object.fromEntries([...edited.moves].map(([image, id]) => [`id:${id}`, destination(categoryOf(image))])),
+    parts,
+    discard: changed.filter(([image]) => isDiscarded(image)).map(([, id]) => `id:${id}`),
+    restore: changed.filter(([image]) => !isDiscarded(image)).map(([, id]) => `id:${id}`),
+    take_back: [...edited.takenBack],
   };
 }

@@ -1,53 +1,51 @@
 // The first view: the account of files, then a card for each category.
 
-const CARDS = 60;
+const CARD_FOOT = 88; // pixels, below the typical members
 let search = "";
-
-function accountOfFiles() {
-  const { files, used, copies, skipped, failed } = RUN.account;
-  const why = ({ reasons }) => reasons.slice(0, 2).map(([reason]) => reason).join("; ") + (reasons.length > 2 ? "; …" : "");
-  const parts = [
-    ["used", used, copies ? `with ${counted(copies, "duplicate")}` : "", copies ? "#duplicates" : "#"],
-    ["skipped", skipped.count, why(skipped), "#files"],
-    ["failed", failed.count, why(failed), "#files"],
-  ];
-  return html("section.account", { "aria-label": "Account of files" },
-    html("div.total", {}, html("b", {}, figure(files)), files === 1 ? " file found" : " files found"),
-    parts.map(([status, count, reasons, href]) =>
-      html(count ? `a.${status}` : "a.skipped", { href, title: reasons }, html("b", {}, figure(count)), ` ${status}`, html("small", {}, reasons))),
-    html("div.bar", {}, parts.map(([status, count]) => count > 0 && html(`i.${status}`, { style: `flex-grow: ${count}` }))));
-}
 
 function card(category) {
   const { typical, doubtful } = showcase(category), href = `#category/${category.id}`;
-  return html("article.card", { tabindex: 0, "data-item": category.id, "aria-label": nameOf(category) },
-    html("a.pictures", { href, tabindex: -1, "aria-label": "Open" },
+  return html("div.card", {},
+    html("a.pictures", { href, "data-item": category.id, "aria-label": `${nameOf(category)}, ${counted(category.size, "image")}` },
       html("span.typical", {}, typical.map(thumbnail)),
       html("span.doubtful", {}, doubtful.length > 0 && html("small", {}, "least sure"), doubtful.map(thumbnail))),
-    html("footer", {}, nameField(category), html("a.quiet", { href, tabindex: -1 }, counted(category.size, "image"))));
+    html("div.foot", {}, nameField(category), html("span.quiet", {}, counted(category.size, "image"))));
 }
 
 function overviewView() {
-  const cards = html("div.cards.items"), pages = html("div");
+  const results = html("div");
+
   function fill() {
-    const found = categories.shown.filter((category) => nameOf(category).toLowerCase().includes(search.toLowerCase()));
-    const [shown, pager] = paged(found, CARDS, "categories");
-    cards.replaceChildren(...(shown.length ? shown.map(card) : [html("p.quiet", {}, "No category has such a name.")]));
-    pages.replaceChildren(pager || "");
+    const text = search.trim(), found = categories.shown.filter((category) => isCalled(category, text));
+    const cards = grid("div.cards", found, { label: "Categories", narrowest: 250, gap: 16, heightFor: (width) => width * 2 / 3 + CARD_FOOT, make: card });
+    results.replaceChildren(...(text ? [otherSearches(text, found.length)] : []), cards);
   }
-  fill();
+
   const finder = html("input", {
-    id: "find", type: "search", value: search, placeholder: "Find a category  /", "aria-label": "Find a category",
-    input: () => { search = finder.value; fill(); },
+    id: "find", type: "search", value: search, "aria-label": "Find",
+    placeholder: source.isLive ? "Find a name, a path or words  /" : "Find a name or a path  /",
+    input: () => {
+      search = finder.value;
+      fill();
+      shownGrid.layOut();
+      shownGrid.draw();
+    },
     keydown: (event) => {
-      if (!["Enter", "ArrowDown"].includes(event.key)) return;
+      if (event.isComposing || !["Enter", "ArrowDown", "Escape"].includes(event.key)) return;
       event.preventDefault();
-      cards.firstChild.focus();
+      if (event.key === "Escape") {
+        byId("view").focus({ preventScroll: true });
+        clearSearch();
+      } else if (shownGrid.items.length) shownGrid.focus(0);
+      else results.querySelector("a")?.click();
     },
   });
-  return [accountOfFiles(),
-    html("div.heading", {}, html("h1", {}, counted(categories.shown.length, "category", "categories")),
-      html("span.quiet.grow", {}, "Open a card to review it, or click its name to rename it.",
-        categories.shown.some(isSuggested) && " Names in italics are suggestions."), pages, finder),
-    cards];
+  fill();
+  const hint = ["Open a card to review it, or click its name to rename it.", categories.shown.some(isSuggested) && " Names in italics are suggestions."];
+  return [accountOfFiles(), heading(counted(categories.shown.length, "category", "categories"), hint, finder), results];
+}
+
+function clearSearch() {
+  search = "";
+  render();
 }

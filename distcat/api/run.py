@@ -1,19 +1,20 @@
-"""The Python API. Each call imports what it needs, so that opening a run or asking for its status is quick."""
+"""`Run`, and what can be asked of one."""
 
-import io
 import math
 import os
 import sys
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
-from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any
 
-from distcat.errors import DistcatError, UsageError
+from distcat.api.execution import Location, Sources, Vectors, dry_run, execute, listed, revise
+from distcat.api.latest import Latest
+from distcat.errors import UsageError
 from distcat.storage import lease
 from distcat.storage.folder import Folder
-from distcat.storage.snapshot import Snapshot, require_snapshot
+from distcat.storage.snapshot import require_snapshot
 from distcat.storage.status import read_status
 from distcat.storage.urls import absolute
 
@@ -22,135 +23,17 @@ if TYPE_CHECKING:
     import pandas as pd
     from distributed import Client
 
-    from distcat.cluster.job import Job
-    from distcat.papers.summary import Study
     from distcat.request import Request
     from distcat.results.edits_file import Edits
     from distcat.results.evaluate import Labels
     from distcat.results.examples import Given
     from distcat.results.language.search import Searcher
     from distcat.results.result import Result
+    from distcat.results.review.server import Review
     from distcat.results.similar import Finder
     from distcat.settings import Settings
     from distcat.sizing.estimate import Estimate
     from distcat.sources.names import Names
-
-Location = str | os.PathLike[str]
-Sources = Location | Sequence[Location]
-Vectors: TypeAlias = "Location | pd.DataFrame | Mapping[Any, Any]"
-Value = TypeVar("Value")
-_Where = tuple["Client | None", str | None, int | None]  # a client, a scheduler or a number of local workers
-
-
-def categorize(
-    sources: Sources | None = None,
-    output: Location | None = None,
-    k: int | str | None = None,
-    *,
-    granularity: str | None = None,
-    preset: str | None = None,
-    model: Location | None = None,
-    embeddings: "Vectors | None" = None,
-    job: Location | None = None,
-    settings: Mapping[str, Any] | None = None,
-    exclude: Sources | None = None,
-    include_clutter: bool | None = None,
-    client: "Client | None" = None,
-    scheduler: str | None = None,
-    workers: int | None = None,
-    detach: bool = False,
-    replace_sources: bool = False,
-    afresh: bool = False,
-    progress: bool = True,
-) -> "Run":
-    """Sort the images of `sources` into categories, in the folder `output`, as `distcat run` does.
-
-    A run remembers its sources and settings, and does only what is not done. `settings` maps names such as
-    "shortlist.size" to values. Without `client` or `scheduler`, the job runs on a local cluster of `workers` processes.
-    `exclude` is one pattern or several. It and `include_clutter` are remembered too, and None leaves them as they are.
-    `embeddings` are your own vectors to sort by: a Parquet file or a DataFrame of `path` and `embedding`, or a mapping.
-    """
-    named = {"k": k, "granularity": granularity, "model": model}
-    where = client, scheduler, workers
-    request, where = _requested(
-        sources,
-        output,
-        preset,
-        job,
-        settings,
-        named,
-        where,
-        exclude,
-        include_clutter,
-        replace_sources,
-        afresh,
-        embeddings,
-    )
-    _execute(request, *where, detach, progress)
-    return Run(request.folder.url)
-
-
-def estimate(
-    sources: Sources | None = None,
-    output: Location | None = None,
-    k: int | str | None = None,
-    *,
-    granularity: str | None = None,
-    preset: str | None = None,
-    model: Location | None = None,
-    job: Location | None = None,
-    settings: Mapping[str, Any] | None = None,
-    exclude: Sources | None = None,
-    include_clutter: bool | None = None,
-    client: "Client | None" = None,
-    scheduler: str | None = None,
-    workers: int | None = None,
-    replace_sources: bool = False,
-    progress: bool = True,
-) -> "Estimate":
-    """The time, storage and memory that `categorize` would take, as `distcat run --dry-run` gives. Writes nothing."""
-    started = time.monotonic()
-    named = {"k": k, "granularity": granularity, "model": model}
-    request, where = _requested(
-        sources,
-        output,
-        preset,
-        job,
-        settings,
-        named,
-        (client, scheduler, workers),
-        exclude,
-        include_clutter,
-        replace_sources,
-    )
-    return _estimate(request, where, progress, started)
-
-
-def run_study(
-    job: Location,
-    output: Location,
-    *,
-    images: Location | None = None,
-    backgrounds: Location | None = None,
-    repeats: int | None = None,
-    preset: str | None = None,
-    settings: Mapping[str, Any] | None = None,
-    client: "Client | None" = None,
-    scheduler: str | None = None,
-    workers: int | None = None,
-    progress: bool = True,
-) -> "Study":
-    """Run a study file's grid into the folder `output`, as `distcat study` does. The options replace the file's."""
-    from distcat.cluster.tasks import Cluster
-    from distcat.papers.plan import read_plan
-    from distcat.progress import Progress
-
-    options = {"images": images, "backgrounds": backgrounds, "repeats": repeats, "preset": preset}
-    plan, shown = read_plan(os.fspath(job), options, settings or {}), Progress(progress)
-    with Cluster(shown, client, scheduler, workers) as cluster:
-        from distcat.papers.driver import drive_study
-
-        return drive_study(plan, Folder(absolute(output)), cluster, shown)
 
 
 def open_run(location: Location) -> "Run":
@@ -165,10 +48,10 @@ class Run:
 
     def __init__(self, location: Location) -> None:
         self._folder = Folder(absolute(location))
-        self._loaded: tuple[object, Result] | None = None
+        self._latest = Latest(self._folder)
+        self._searched: Result | None = None  # The result that the next two belong to.
         self._finder: Finder | None = None
         self._searcher: Searcher | None = None
-        self._table: tuple[bytes, pd.DataFrame] | None = None
 
     def __repr__(self) -> str:
         return f"Run({str(self._folder)!r})"
@@ -179,6 +62,7 @@ class Run:
 
     def status(self) -> dict[str, Any]:
         """`state` (running, finished, failed, cancelled or dead), the job's id, times and counts, and a summary."""
+        self._latest.take_in_edits()
         return read_status(self._folder)
 
     def wait(self, timeout: float | None = None) -> dict[str, Any]:
@@ -192,7 +76,7 @@ class Run:
 
     def table(self) -> "pd.DataFrame":
         """A row for each file, as in categories.parquet."""
-        return self._current_table().copy()
+        return self._latest.table().copy()
 
     def evaluate(self, labels: "Labels | None" = None) -> dict[str, Any]:
         """Agreement with a labels file or a {path: label} mapping, or else with a data set's own labels or folders."""
@@ -202,7 +86,7 @@ class Run:
             with self._result() as result:
                 return result.files
 
-        table = self._current_table()
+        table = self._latest.table()
         return evaluate(table, labels, _note, files, self._first_source())
 
     def suspects(self, labels: "Labels | None" = None, file: Location | None = None) -> "pd.DataFrame":
@@ -213,10 +97,10 @@ class Run:
         from distcat.results.suspects import suspects, write_suspects
 
         with self._result() as result:
-            listed = suspects(result, labels, _note, self._first_source())
+            found = suspects(result, labels, _note, self._first_source())
         if file is not None:
-            write_suspects(listed, file, labels)
-        return listed
+            write_suspects(found, file, labels)
+        return found
 
     def embeddings(self) -> "pd.DataFrame":
         """The `path` and `embedding` of each file that has features, under the index of its row in `table()`."""
@@ -259,7 +143,8 @@ class Run:
     ) -> "Run":
         """Place what is new in `sources` and in those that the run remembers. Numbers, names and members stay."""
         request = self._addition(sources, exclude, include_clutter, replace_sources, embeddings)
-        _execute(request, client, scheduler, workers, detach, progress)
+        execute(request, client, scheduler, workers, detach, progress)
+        self._latest.take_in_edits()  # An `add` that finds nothing new publishes nothing.
         return self
 
     def estimate_add(
@@ -277,7 +162,7 @@ class Run:
         """What `add` would take, as `distcat add --dry-run` gives. Writes nothing."""
         started = time.monotonic()
         request = self._addition(sources, exclude, include_clutter, replace_sources)
-        return _estimate(request, (client, scheduler, workers), progress, started)
+        return dry_run(request, (client, scheduler, workers), progress, started)
 
     def name(
         self,
@@ -296,7 +181,7 @@ class Run:
         with self._result() as result:
             settings = _text_settings(result, text_model, "name")
             words = vocabulary_for(settings, vocabulary, clear)
-            _revise(result, settings, "name", (client, scheduler, workers), progress, partial(name, vocabulary=words))
+            revise(result, settings, "name", (client, scheduler, workers), progress, partial(name, vocabulary=words))
         return self
 
     def search(
@@ -322,7 +207,7 @@ class Run:
 
             def searcher() -> Searcher:
                 mapped = mapped_vectors(result, settings)
-                mapped = mapped or _revise(
+                mapped = mapped or revise(
                     result, settings, "search", (client, scheduler, workers), progress, map_images
                 )
                 return Searcher(result, mapped, settings.features.text_model)
@@ -354,7 +239,7 @@ class Run:
         with self._result() as result:
             settings = _text_settings(result, text_model, "classify --classes" if classes else None)
             work = partial(classify, task=read_task(result, classes, examples, use_moves, to_label, _note))
-            return _revise(result, settings, "classify", (client, scheduler, workers), progress, work)
+            return revise(result, settings, "classify", (client, scheduler, workers), progress, work)
 
     def edit(self, edits: "Edits") -> "Run":
         """Apply an edits.json, or a mapping of the same shape, to the tables and the report."""
@@ -364,13 +249,52 @@ class Run:
             edit(result, edits, _note)
         return self
 
-    def undo(self) -> "Run":
-        """Take back the latest edits that are in force."""
+    def undo(self, edit: int | None = None) -> "Run":
+        """Take back the edit of this number in `history()`, or else the latest that is in force."""
         from distcat.results.edit import undo
 
         with self._result() as result:
-            undo(result, _note)
+            undo(result, edit, _note)
         return self
+
+    def history(self) -> list[dict[str, Any]]:
+        """Each applied edit, oldest first, as {"edit", "time", "what", "state", "takes_back"}."""
+        with self._result() as result:
+            return [dict(edit) for edit in result.history]
+
+    def preview_split(self, category: int, parts: int = 2) -> "pd.DataFrame":
+        """The `path` and `part` of each of a category's images, as `edit({"splits": {category: parts}})` divides them.
+
+        Part 0 is the largest, which keeps the category's number and name. Nothing is changed.
+        """
+        from distcat.results.splitting import preview
+
+        with self._result() as result:
+            return preview(result, category, parts)
+
+    def review(
+        self,
+        *,
+        port: int = 0,
+        text_model: Location | None = None,
+        client: "Client | None" = None,
+        scheduler: str | None = None,
+        workers: int | None = None,
+    ) -> "Review":
+        """Serve the report on this machine, with edits that go straight into the run, and return at once.
+
+        Open the result's `url`. Its `close()`, or the end of a `with` block, stops it and writes the tables.
+        The options but `port` are those of `search`.
+        """
+        from distcat.results.review.questions import WordSearch
+        from distcat.results.review.server import Review
+
+        def prepare_search() -> None:
+            where: dict[str, Any] = {"client": client, "scheduler": scheduler, "workers": workers}
+            Run(self._folder.url).search("a picture", 1, text_model=text_model, **where)
+
+        settings = partial(_text_settings, text_model=text_model, command="search")
+        return Review(self._folder, WordSearch(settings, prepare_search), port)
 
     def export(
         self,
@@ -412,9 +336,9 @@ class Run:
 
         return request_add(
             self._folder,
-            _listed(sources),
+            listed(sources),
             replace_sources=replace_sources,
-            exclude=_listed(exclude),
+            exclude=listed(exclude),
             include_clutter=include_clutter,
             embeddings=embeddings,
         )
@@ -422,51 +346,15 @@ class Run:
     @contextmanager
     def _result(self) -> Iterator["Result"]:
         """The latest result. A damaged chunk met within is marked, so that the next run computes it again."""
-        from distcat.results.migration import opened
-        from distcat.results.result import load_result
         from distcat.storage.tables import Damaged
 
-        snapshot = self._snapshot()
-        if self._loaded is None or self._loaded[0] != snapshot.result:
-            store, current = opened(self._folder)
-            self._loaded = snapshot.result, load_result(store, current or snapshot)
-            self._finder = self._searcher = None
+        if (result := self._latest.result()) is not self._searched:
+            self._searched, self._finder, self._searcher = result, None, None
         try:
-            yield self._loaded[1]
+            yield result
         except Damaged as damage:
             damage.mark()
             raise
-
-    def _snapshot(self) -> Snapshot:
-        """Where a job was cut short as it published, this first writes the rest, so that all files tell one story."""
-        snapshot = require_snapshot(self._folder)
-        if not (snapshot.is_published or lease.is_held(self._folder)):
-            from distcat.results.publish import finish_publishing
-
-            with suppress(DistcatError):  # A run that cannot be written still answers, from its snapshot.
-                snapshot = finish_publishing(self._folder)
-        return snapshot
-
-    def _current_table(self) -> "pd.DataFrame":
-        import pandas as pd
-
-        snapshot = self._snapshot()
-        if not snapshot.is_published:
-            from distcat.results.publish import published_table
-
-            with self._result() as result:
-                return published_table(result)
-        finished = snapshot.result
-        data = self._folder.read("categories.parquet")
-        try:
-            if not (finished and data):
-                raise ValueError("it has not been written")
-            if self._table is None or self._table[0] != data:
-                self._table = data, pd.read_parquet(io.BytesIO(data))
-        except (ValueError, OSError) as error:
-            remedy = f"See `distcat status {self._folder}`; `distcat run -o {self._folder}` writes it."
-            raise DistcatError(f"Cannot read the table of {self._folder}: {error}. {remedy}") from None
-        return self._table[1]
 
 
 def _note(text: str) -> None:
@@ -496,97 +384,3 @@ def _text_settings(result: "Result", text_model: Location | None, command: str |
     if command:
         require_pictures(result, command)
     return with_text_model(result, model_name(os.fspath(text_model)) if text_model else None)
-
-
-def _revise(
-    result: "Result",
-    settings: "Settings",
-    command: str,
-    where: _Where,
-    shown: bool,
-    work: Callable[["Job", "Result"], Value],
-) -> Value:
-    from distcat.cluster.tasks import Cluster
-    from distcat.progress import Progress
-    from distcat.results.revising import healing_text_tables, revising
-
-    progress = Progress(shown)
-    with Cluster(progress, *where) as cluster, revising(result, settings, command, cluster, progress) as (job, held):
-        return healing_text_tables(partial(work, job, held))
-
-
-def _listed(sources: Sources | None) -> list[str]:
-    single = isinstance(sources, str | os.PathLike)
-    return [os.fspath(source) for source in ([sources] if single else sources or [])]  # type: ignore[arg-type, union-attr]
-
-
-def _requested(
-    sources: Sources | None,
-    output: Location | None,
-    preset: str | None,
-    job: Location | None,
-    settings: Mapping[str, Any] | None,
-    named: Mapping[str, Any],
-    where: _Where,
-    exclude: Sources | None,
-    include_clutter: bool | None,
-    replace_sources: bool,
-    afresh: bool = False,
-    embeddings: "Vectors | None" = None,
-) -> tuple["Request", _Where]:
-    """What the call asks for, with the job file filling in what it leaves out."""
-    from distcat.presets import JobFile, read_job_file
-    from distcat.request import request_run
-
-    file = read_job_file(os.fspath(job)) if job else JobFile()
-    if not (output := output or file.output):
-        raise UsageError("Name the folder for the run with -o, such as `distcat run photos/ -o out/`.")
-    changes = file.changes, {**(settings or {}), **{name: value for name, value in named.items() if value is not None}}
-    request = request_run(
-        Folder(absolute(output)),
-        _listed(sources) or file.sources,
-        preset or file.preset,
-        *changes,
-        replace_sources=replace_sources,
-        afresh=afresh,
-        embeddings=embeddings,
-        exclude=file.exclude if exclude is None else _listed(exclude),
-        include_clutter=file.include_clutter if include_clutter is None else include_clutter,
-    )
-    return request, (None, file.scheduler, file.workers) if where == (None, None, None) else where
-
-
-def _estimate(request: "Request", where: _Where, shown: bool, started: float) -> "Estimate":
-    from distcat.cluster.tasks import Cluster
-    from distcat.pipeline import estimate
-    from distcat.progress import Progress
-
-    progress = Progress(shown)
-    with Cluster(progress, *where) as cluster:
-        return estimate(request, cluster, progress, started)
-
-
-def _execute(
-    request: "Request", client: "Client | None", scheduler: str | None, workers: int | None, detach: bool, shown: bool
-) -> None:
-    from distcat.cluster.tasks import Cluster
-    from distcat.progress import Progress
-
-    progress = Progress(shown)
-    with Cluster(progress, client, scheduler, workers) as cluster:
-        if not detach:
-            from distcat.pipeline import drive
-
-            drive(request, cluster, progress)
-        elif client or scheduler:
-            from distcat.cluster.detach import submit
-            from distcat.pipeline import drive, model_to_send
-
-            if (asked := request.snapshot).result and not (asked.adding or asked.afresh):
-                progress.note(  # By the time that the driver knows, it has only its log to say so.
-                    "If the images have changed, all are sorted afresh, and their category numbers may change. "
-                    f"`distcat add {request.folder}` places new images and keeps the categories."
-                )
-            submit(request.folder, request.job, partial(drive, request), partial(model_to_send, request), cluster)
-        else:
-            raise UsageError("--detach leaves the job on a running cluster. Name one with --scheduler ADDRESS.")
