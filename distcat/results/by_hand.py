@@ -14,7 +14,7 @@ from distcat.results.statements import merged_groups
 def in_current_numbers(now: Categories, file: EditsFile, moved: np.ndarray) -> EditsFile:
     """`moved` are the ids of the images that it moves."""
     places = now.assignments.present(moved)
-    emptied = set(np.setdiff1d(now.numbers[places], np.delete(now.numbers, places)).tolist()) - set(file.moves.values())
+    emptied = set(np.setdiff1d(now.numbers[places], np.delete(now.numbers, places)).tolist())
     groups = merged_groups([now.current(number) for number in merge] for merge in file.merges)
     merges = [group for number, group in groups.items() if number == group[0] and len(group) > 1]
     # Where a number that was merged away is named too, the name given to the one that took it in wins.
@@ -26,7 +26,7 @@ def in_current_numbers(now: Categories, file: EditsFile, moved: np.ndarray) -> E
             names[group[0]] = known[0]
 
     all_names = {number: now.names.get(number) or default_name(number) for number in np.unique(now.numbers).tolist()}
-    emptied -= groups.keys() | names.keys()
+    emptied -= {*groups, *names, *file.moves.values()}  # The name of any other is free.
     standing = [number for number in all_names if groups.get(number, [number])[0] == number and number not in emptied]
     _check_names({number: names.get(number, all_names[number]) or default_name(number) for number in standing}, names)
     suggested = {number: words[0] for number, words in now.suggested.items()}

@@ -45,16 +45,11 @@ def review(run, no_pause):
 
 
 @pytest.fixture(scope="module")
-def playwright():
+def browser():
     """For one module only: while Playwright runs, no other event loop can start in this thread."""
-    with sync_playwright() as playwright:
-        yield playwright
-
-
-@pytest.fixture(scope="module")
-def browser(playwright):
     require(chromium := shutil.which("chromium"), "Chromium")
-    return playwright.chromium.launch(executable_path=chromium)
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium)
 
 
 @pytest.fixture

@@ -63,7 +63,7 @@ def test_a_tab_left_open_across_an_apply_is_told_and_keeps_its_rename(page, run,
     run.edit(save(later, tmp_path))
 
     rename(page, 2, "cats")
-    expect(page.locator(".notice")).to_contain_text("The run has changed")
+    expect(page.get_by_text("The run has changed since")).to_be_visible()
     visit(later, run)
     expect(later.locator(".notice")).to_contain_text("Renamed category_002 to cats")
     run.edit(save(page, tmp_path))

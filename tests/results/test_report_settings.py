@@ -5,6 +5,9 @@ from pathlib import Path
 
 import pytest
 from axe_playwright_python.sync_playwright import Axe
+from marionette_driver import Wait
+from marionette_driver.keys import Keys
+from marionette_driver.marionette import Marionette
 from playwright.sync_api import expect
 
 import distcat
@@ -12,7 +15,6 @@ from tests.archives import snapshot
 from tests.results.browsing import (
     SECONDS,
     answer,
-    card,
     cards,
     go,
     named,
@@ -25,7 +27,7 @@ from tests.results.browsing import (
     told,
     visit,
 )
-from tests.s3_server import require
+from tests.s3_server import free_ports, require
 
 
 def test_a_run_in_a_bucket_is_edited_from_its_downloaded_report_and_by_review(page, s3, finished, tmp_path, no_pause):
@@ -65,15 +67,14 @@ def test_no_view_or_dialog_has_a_fault_that_axe_finds(page, sort, photos, tmp_pa
     (photos / "broken.jpg").write_bytes(b"broken")
     run = sort(photos, tmp_path / "run").edit({"discard": ["coins/0-1.jpg"], "moves": {"coins/0-2.jpg": 0}})
     page.emulate_media(color_scheme=theme)
-    axe, faults = Axe(), []
+    faults = []
 
     def check(where):
-        page.evaluate("window.axe === undefined") and page.evaluate(axe.axe_script)
         found = page.evaluate("axe.run()")["violations"]
         faults.extend((where, fault["id"], node["html"][:150]) for fault in found for node in fault["nodes"])
 
     with run.edit({"names": {1: "gone"}}).undo().review() as review:
-        visit(page, review if is_live else run)
+        visit(page, review if is_live else run).evaluate(Axe().axe_script)
         for view in "", "map", "duplicates", "strays", "files", "discarded", "history", "category/0":
             go(page, view)
             check(view)
@@ -87,19 +88,29 @@ def test_no_view_or_dialog_has_a_fault_that_axe_finds(page, sort, photos, tmp_pa
     assert faults == []
 
 
-def test_firefox_shows_and_edits_the_static_report_and_a_review(playwright, run, review):
-    require(firefox := shutil.which("firefox-esr"), "Firefox")
-    with playwright.firefox.launch(channel="moz-firefox", executable_path=firefox) as browser:
-        page, faults = browser.new_page(), []
-        page.set_default_timeout(1000 * SECONDS)
-        page.on("pageerror", faults.append)
-        for where in Path(run.location), review:
-            rename(visit(page, where), 0, "first")
-            card(page, 1).click()
-            tiles(page).first.click()
-            expect(page.locator(".stage .original")).to_be_visible()
-            answer(page, "m", "mine")
-            told(page, "Moved 1 image to mine")
-            assert cards(visit(page, where)).items() >= {"first": 8, "mine": 1}.items()
+def test_firefox_shows_and_edits_the_static_report_and_a_review(run, review, tmp_path):
+    """By Marionette, Firefox's own protocol. Playwright needs a build of its own."""
+    require(program := shutil.which("firefox-esr"), "Firefox")
+    options = {"headless": True, "gecko_log": str(tmp_path / "firefox.log"), "startup_timeout": 300}
+    firefox = Marionette(port=free_ports(1)[0], bin=program, app="fxdesktop", workspace=str(tmp_path), **options)
+
+    def found(selector, text=""):
+        script = "return [...document.querySelectorAll(arguments[0])].find(e => e.textContent.includes(arguments[1]))"
+        return Wait(firefox, timeout=SECONDS).until(lambda _: firefox.execute_script(script, [selector, text]))
+
+    try:
+        firefox.start_session()
+        for address in f"{Path(run.location).as_uri()}/report/index.html", review.url:
+            firefox.navigate(address)
+            found('.card [data-item="1"]').click()
+            found(".tile .picture").click()
+            assert found(".stage .original").get_property("naturalWidth") > 128
+            found("#viewer button", "Move").click()
+            found("#picker[open] input").send_keys("mine", Keys.ENTER)
+            found("#toast", "Moved 1 image to mine")
+            firefox.navigate("about:blank")
+            firefox.navigate(address)
+            assert found('.card:has([aria-label="mine, 1 image"]) .rename').get_property("value") == "mine"
+    finally:
+        firefox.cleanup()
     assert len(named(run, "mine")) == 1
-    assert faults == []

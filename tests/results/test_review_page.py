@@ -106,9 +106,7 @@ def test_it_finds_images_by_path_by_likeness_and_by_words(page, run, no_pause, t
         assert paths_of(run, tiles(page))[0] == path
         assert all("coins" in other for other in paths_of(run, tiles(page))[:5])
 
-        press(page, "/", "Control+a")
-        page.keyboard.insert_text("a lazy dog")
-        press(page, "Enter")
+        answer(page, "/", "a lazy dog")
         page.get_by_role("button", name="Prepare the search").click()
         expect(tiles(page)).to_have_count(24)
         assert paths_of(run, tiles(page)) == [match["path"] for match in run.search("a lazy dog", 24)]

@@ -51,7 +51,7 @@ class Session:
             snapshot, now = require_snapshot(self.folder), self.view.now
             if snapshot.result != now.result.pointer:
                 if not is_held(self.folder):
-                    self.view = self._opened()
+                    self.view, self.problem = self._opened(), ""
             elif has_entry(self.folder, len(now.journal)):
                 self.view = self.view.under(Standing.of(now.result))
             return self.view
@@ -74,7 +74,7 @@ class Session:
             return self.view.state(since=view)
 
     def close(self) -> None:
-        """Write the tables and the static report, unless a job holds the run. That job will."""
+        """Write the tables and the static report, unless a job holds the run. It or the next command will."""
         with self._lock:
             self._is_closed = True
             if self._timer:
@@ -108,7 +108,11 @@ class Session:
         try:
             with self._publishing, ExitStack() as held:
                 with self._lock:
-                    if self._is_closed or not self._is_ours_to_publish():
+                    if self._is_closed:
+                        return
+                    if not self._is_ours_to_publish():
+                        if is_held(self.folder):  # by a job that may publish nothing, such as a search
+                            self._publish_later()
                         return
                     held.enter_context(self._holding(if_current=True))
                 publish_apart(self.folder)
@@ -120,7 +124,7 @@ class Session:
             self.problem = f"Your edits are in the run, but its tables could not be written: {error}"
 
     def _is_ours_to_publish(self) -> bool:
-        """Another job, running or cut short, takes the edits in by itself."""
+        """Not while another job runs, nor after one that was cut short, which takes the edits in as it resumes."""
         snapshot, status = require_snapshot(self.folder), read_status(self.folder)
         is_behind = not snapshot.is_published or has_later_edits(self.folder, snapshot)
         return is_behind and status["state"] != "running" and not is_unfinished(status)
@@ -141,11 +145,12 @@ class Session:
             if not self._holders:
                 # The job keeps its name, and so its log, unless the lease is refused: the name may be cancelled.
                 job, self._job = self._job, uuid.uuid4().hex
-                self._lease.enter_context(brief_lease(self.folder, "edit", job))
+                self._check_lease = self._lease.enter_context(brief_lease(self.folder, "edit", job)).check
                 self._job = job
             self._holders += 1
             is_first = self._holders == 1
         try:
+            self._check_lease()
             if if_current and is_first and not is_current(self.folder, self.view.now):
                 raise Stale("Another job has just changed the run.")
             yield

@@ -52,9 +52,10 @@ function gallery(list, order, options = {}) {
         event.key === " " ? toggle(at, event) : look(at);
       },
       mouseenter: async () => { picture.title = (await details(image)).path; },
-    }, thumbnail(image), valueMark(image, options));
+    }, thumbnail(image));
     const tick = html("input", { type: "checkbox", tabindex: -1, checked: selection.has(image), "aria-label": `Select image ${at + 1}`, click: (event) => toggle(at, event) });
-    return html("div.tile", {}, picture, tick, copiesMark(image), options.captionOf && html("small.name", {}, options.captionOf(image)));
+    return html("div.tile", {}, picture, valueMark(image, options), tick, copiesMark(image),
+      options.captionOf && html("small.name", {}, options.captionOf(image)));
   }
 
   const heightFor = (width) => width + (options.captionOf ? 22 : 0);

@@ -33,10 +33,10 @@ function escape() {
 }
 
 function find() {
-  if (route().view === "overview") return byId("find").focus();
-  history.pushState(null, "", "#");
+  if (route().view !== "overview") history.pushState(null, "", "#");
   navigate();
   byId("find").focus();
+  byId("find").select();
 }
 
 function cardShortcuts(card) {

@@ -8,7 +8,7 @@ function card(category) {
   return html("div.card", {},
     html("a.pictures", { href, "data-item": category.id, "aria-label": `${nameOf(category)}, ${counted(category.size, "image")}` },
       html("span.typical", {}, typical.map(thumbnail)),
-      html("span.doubtful", {}, doubtful.length > 0 && html("small", {}, "least sure"), doubtful.map(thumbnail))),
+      html("span.doubtful", {}, doubtful.length > 0 && html("small"), doubtful.map(thumbnail))),
     html("div.foot", {}, nameField(category), html("span.quiet", {}, counted(category.size, "image"))));
 }
 

@@ -39,7 +39,7 @@ function pick({ title, text = "", hint, options, canMake }, chosen) {
   function filter() {
     const name = tidy(input.value), exact = withName(name);
     const fits = (category) => category.size && isCalled(category, name);
-    const found = [...new Set([...options.filter((category) => category === exact), ...options.filter(fits)])];
+    const found = [...new Set([...options.filter((category) => category.id === exact?.id), ...options.filter(fits)])];
     rows = [...(canMake && name && !exact ? [{ name }] : []), ...found.slice(0, PICKER_ROWS)];
     list.replaceChildren(...rows.map(row));
     const more = found.length - PICKER_ROWS;
