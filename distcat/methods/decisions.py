@@ -3,6 +3,7 @@
 A label below 2³² is a category of the cut. A higher one is a person's own, and tells which statement made it.
 """
 
+from collections import deque
 from collections.abc import Callable, Iterator
 from copy import copy
 from dataclasses import dataclass, field, replace
@@ -78,6 +79,9 @@ class Decided:
     successors: dict[int, int] = field(default_factory=dict)  # of own categories that were taken in
     not_in_force: list[str] = field(default_factory=list)
 
+    def copy(self) -> "Decided":
+        return Decided(**{name: copy(value) for name, value in vars(self).items()})
+
     def lapse(self, entry: int, what: str) -> None:
         self.not_in_force.append(f"{what} (edit {entry})")
 
@@ -110,12 +114,16 @@ def in_force(journal: list[Entry], cut: str) -> list[Entry]:
 
 
 class Replay:
-    """Lays entries over a cut in order. Given the same ones and more, it goes on from where it stopped."""
+    """Lays entries over a cut in order. Given the same ones and more, it goes on from where it stopped.
+
+    It keeps the states before the last few entries as `checkpoints`, so that undoing those need not start again.
+    """
 
     _steps: list[tuple[Entry, list[tuple[Entry, Entry]]]]  # Each entry, with those it built on and their take-backs.
 
-    def __init__(self, assignments: Assignments) -> None:
-        self._assignments = assignments
+    def __init__(self, assignments: Assignments, checkpoints: int = 0) -> None:
+        self._assignments, self._most = assignments, checkpoints
+        self._checkpoints: deque[tuple[int, Decided]] = deque(maxlen=checkpoints)  # with how many steps each had
         self._start()
 
     def __call__(self, journal: list[Entry]) -> Decided:
@@ -126,14 +134,23 @@ class Replay:
             (entry, [(originals[number], by) for number, by in rearranging if number < entry.seen <= by.seen])
             for entry in in_force(journal, self._assignments.cut)
         ]
-        if steps[: len(self._steps)] != self._steps:
-            self._start()
-        for entry, built_on in steps[len(self._steps) :]:
+        while steps[: len(self._steps)] != self._steps:
+            self._go_back()
+        for done, (entry, built_on) in enumerate(steps[len(self._steps) :], len(self._steps)):
+            if len(steps) - done <= self._most:
+                self._checkpoints.append((done, self._decided.copy()))
             for original, by in built_on:
                 entry = _without(entry, original, by.displaced, self._assignments, self._decided)
             _apply(entry, self._assignments, self._decided)
         self._steps = steps
-        return Decided(**{name: copy(value) for name, value in vars(self._decided).items()})
+        return self._decided.copy()
+
+    def _go_back(self) -> None:
+        if self._checkpoints:
+            done, self._decided = self._checkpoints.pop()
+            self._steps = self._steps[:done]
+        else:
+            self._start()
 
     def _start(self) -> None:
         labels, confidence = self._assignments.labels, self._assignments.confidence
@@ -269,7 +286,8 @@ def _home(label: int, statement: Statement, assignments: Assignments, decided: D
 
 def _take_over(decided: Decided, successors: dict[int, int]) -> None:
     if successors:
-        decided.labels[:] = mapped(decided.labels, successors, decided.labels)
+        taken = np.flatnonzero(np.isin(decided.labels, list(successors)))
+        decided.labels[taken] = mapped(decided.labels[taken], successors, -1)
         decided.successors |= successors
         for label in successors:
             decided.own.pop(label, None)

@@ -9,6 +9,8 @@ from distcat.methods.decisions import Categories, Entry, Replay, settle
 from distcat.results.result import Result, default_name
 from distcat.storage.journal import Shown, read_journal
 
+_CHECKPOINTS, _CHECKPOINT_IMAGES = 30, 5_000_000  # at most; and in all of them together, at 18 bytes each
+
 
 @dataclass(frozen=True)
 class Standing:
@@ -17,8 +19,10 @@ class Standing:
     replay: Replay
 
     @classmethod
-    def of(cls, result: Result) -> "Standing":
-        return cls(result, read_journal(result.store.folder, result.pointer["decisions"]), Replay(result.assignments))
+    def of(cls, result: Result, *, for_undoing: bool = False) -> "Standing":
+        checkpoints = min(_CHECKPOINTS, _CHECKPOINT_IMAGES // len(result.assignments.ids)) if for_undoing else 0
+        journal = read_journal(result.store.folder, result.pointer["decisions"])
+        return cls(result, journal, Replay(result.assignments, checkpoints))
 
     def after(self, entry: Entry) -> "Standing":
         return replace(self, journal=[*self.journal, entry])

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from distcat.methods.assignments import Assignments
-from distcat.methods.decisions import Entry, settle
+from distcat.methods.decisions import Entry, Replay, settle
 from distcat.results.statements import statements
 from distcat.storage.journal import Shown
 
@@ -111,3 +111,19 @@ def test_edits_are_exact_however_the_same_categories_are_numbered(then, order, m
     renumbered = outcome(then.translate(str.maketrans("0123", "".join(order))), journal)[0]
     assert len(set(zip(renumbered, expected, strict=True))) == len(set(expected)) == len(set(renumbered))
     assert outcome(then, [*journal, Entry(1, undoes=0)])[0] == then
+
+
+@given(st.lists(st.tuples(st.integers(0, 3), st.integers(0, 11), st.integers(0, 11)), max_size=15), st.integers(0, 3))
+def test_going_on_from_a_checkpoint_gives_what_a_whole_replay_does(steps, checkpoints):
+    labels, journal = "000111222333", []
+    replay = Replay(assignments := cut(labels), checkpoints)
+    for kind, one, other in steps:
+        first, second = settle(assignments, journal).numbers[[one, other]].tolist()
+        if kind == 3 and journal:
+            journal = [*journal, Entry(len(journal), undoes=len(journal) - 1 - one % len(journal))]
+        else:
+            edits = [{"names": {first: f"name {other}"}}, {"merges": [[first, second]]}, {"moves": {one: second}}]
+            journal = edited(labels, journal, **edits[kind % 3])
+        quick, whole = settle(assignments, journal, replay), settle(assignments, journal)
+        assert (quick.numbers.tolist(), quick.names) == (whole.numbers.tolist(), whole.names)
+        assert quick.decided.not_in_force == whole.decided.not_in_force

@@ -53,7 +53,7 @@ class Session:
                 if not is_held(self.folder):
                     self.view, self.problem = self._opened(), ""
             elif has_entry(self.folder, len(now.journal)):
-                self.view = self.view.under(Standing.of(now.result))
+                self.view = self.view.under(Standing.of(now.result, for_undoing=True))
             return self.view
 
     def edit(self, version: str, edits: dict[str, Any]) -> dict[str, Any]:

@@ -37,7 +37,7 @@ class View:
             return None
         files = np.flatnonzero(result.files["status"] == "ok")
         places = find(result.assignments.ids, result.files["keeper"].to_numpy()[files])
-        view = cls(Standing.of(result), contents, files, places)
+        view = cls(Standing.of(result, for_undoing=True), contents, files, places)
         view.version, view.now.shown  # noqa: B018 (so that the next edit need not wait for them)
         return view
 

@@ -118,8 +118,18 @@ async function agreementOf(image) {
 }
 
 // Nodes are filled a few at a time, and not at all once they have left the page. So a fast scroll builds no backlog.
-const unfilled = [];
-let filling = 0;
+const FLYING_PIXELS = 150, SETTLING_MILLISECONDS = 80;
+let unfilled = [], filling = 0, settling = null, lastScroll = 0;
+
+// Pictures that fly past cannot be seen, and loading them would cost frames.
+addEventListener("scroll", () => {
+  const isFlying = Math.abs(scrollY - lastScroll) > FLYING_PIXELS;
+  lastScroll = scrollY;
+  if (!isFlying) return;
+  unfilled = unfilled.filter(([node]) => node.isConnected);
+  clearTimeout(settling);
+  settling = setTimeout(() => { settling = null; fillNext(); }, SETTLING_MILLISECONDS);
+}, { passive: true });
 
 function whenFree(node, fill) {
   unfilled.push([node, fill]);
@@ -128,7 +138,7 @@ function whenFree(node, fill) {
 }
 
 function fillNext() {
-  while (filling < FILLED_AT_ONCE && unfilled.length) {
+  while (settling === null && filling < FILLED_AT_ONCE && unfilled.length) {
     const [node, fill] = unfilled.shift();
     if (!node.isConnected) continue;
     filling++;
