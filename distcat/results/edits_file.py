@@ -47,6 +47,7 @@ def _not_blank(destination: int | str) -> int | str:
 
 Name = Annotated[str, AfterValidator(_tidy)]
 Number = Annotated[int, Field(ge=0, lt=2**31), BeforeValidator(_not_boolean)]
+CategoryOrImage = Annotated[Number | str, Field(union_mode="left_to_right")]  # so that "5" is a number
 
 
 class EditsFile(BaseModel):
@@ -63,8 +64,8 @@ class EditsFile(BaseModel):
     moves: dict[str, Annotated[Number | Name, AfterValidator(_not_blank)]] = {}
     splits: dict[Number, Annotated[int, Field(ge=2, le=MOST_PARTS)]] = {}
     parts: dict[Number, list[str]] = {}  # Splits as they were previewed: the images of each new category.
-    discard: list[Number | str] = []  # Categories and images.
-    restore: list[Number | str] = []
+    discard: list[CategoryOrImage] = []
+    restore: list[CategoryOrImage] = []
     take_back: list[Number] = []
 
     @property

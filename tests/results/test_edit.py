@@ -138,8 +138,10 @@ def test_a_wrong_file_is_refused_and_leaves_no_trace(run, finished, tmp_path, mo
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_a_file_is_read_as_editors_save_it(tmp_path, encoding):
-    (file := tmp_path / "edits.json").write_text('{\r\n"Names": {" 0": " le\xa0café "}, "moves": null}\r\n', encoding)
-    assert edits_file.read_edits(file) == edits_file.EditsFile(names={0: "le café"})
+    (file := tmp_path / "edits.json").write_text(
+        '{\r\n"Names": {" 0": " le\xa0café "}, "moves": null, "Discard": ["5"]}\r\n', encoding
+    )
+    assert edits_file.read_edits(file) == edits_file.EditsFile(names={0: "le café"}, discard=[5])
 
 
 def test_no_name_becomes_a_formula(run, finished):
