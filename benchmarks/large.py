@@ -3,6 +3,7 @@
 import argparse
 import shutil
 import tempfile
+from functools import partial
 from pathlib import Path
 from unittest.mock import patch
 
@@ -16,6 +17,7 @@ from benchmarks.scale import recall
 from benchmarks.views import write_views
 from distcat import categorize, open_run
 from distcat.cluster import partitions
+from distcat.methods.divided import graph_of, vectors_of
 from distcat.methods.graph import similarity_matrix
 from distcat.methods.hierarchy import build_hierarchy, split
 from distcat.methods.metrics import agreement
@@ -24,13 +26,15 @@ from distcat.methods.metrics import agreement
 def accuracy_over_seeds(run: Path, labels: Path, seeds: int = 8) -> str:
     """Of the run's graph, cut anew for each seed. One cut varies more than two searches differ."""
     result = result_of(run)
-    images, graph = result.edges.images, similarity_matrix(result.edges.matches, result.settings.cut)
+    images, graph = result.edges.images, graph_of(similarity_matrix(result.edges.read(), result.settings.cut))
     space = result.encoding.space.centred(images)
     files = result.files.loc[result.files["keeper"].isin(images.ids), ["path", "keeper"]]
     files = files.merge(pd.read_csv(labels), on="path")
     classes, names = pd.factorize(files["label"])
     with threadpool_limits(1):
-        trees = (build_hierarchy(graph, space.read(images), seed) for seed in range(seeds))
+        trees = (
+            build_hierarchy(graph, vectors_of(len(images), partial(space.read, images)), seed) for seed in range(seeds)
+        )
         cuts = [split(tree, graph, len(names), seed) for seed, tree in enumerate(trees)]
     places = np.searchsorted(images.ids, files["keeper"])
     found = [agreement(classes, cut[places])["accuracy"] for cut in cuts]

@@ -74,6 +74,11 @@ class Edges:
         found = Shortlists.joined(self.divided().map(lambda part: part[is_wanted[part.images]]))
         return found.matches[np.argsort(found.images)]
 
+    def check(self) -> None:
+        """Raises where a part is damaged."""
+        for load in self.loaders:
+            load()
+
     def read(self) -> Matches:
         """Of all the images: 12 bytes for each candidate."""
         return self.of(np.arange(len(self.images)))

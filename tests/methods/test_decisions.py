@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from distcat.methods.assignments import Assignments
-from distcat.methods.decisions import Entry, settle
+from distcat.methods.decisions import Entry, Replay, settle
 from distcat.results.statements import statements
 from distcat.storage.journal import Shown
 
@@ -50,12 +50,12 @@ def test_a_name_holds_for_its_images_under_any_cut(now, numbers, cats):
 def test_what_has_no_images_left_is_listed():
     journal = edited("000111222333", names={0: "cats"}, merges=[[1, 2]], moves={10: 0, 11: 0})
     assert outcome(".........3..", journal)[2] == [
-        "the move of 2 images that the archive no longer holds",
-        "a merge, whose images the archive no longer holds",
-        "the name 'cats', whose images the archive no longer holds",
+        "the move of 2 images that the archive no longer holds (edit 0)",
+        "a merge, whose images the archive no longer holds (edit 0)",
+        "the name 'cats', whose images the archive no longer holds (edit 0)",
     ]
     assert outcome("000...", edited("000111", moves={0: 1}))[2] == [
-        "the move of 1 image to images that the archive no longer holds"
+        "the move of 1 image to images that the archive no longer holds (edit 0)"
     ]
 
 
@@ -86,7 +86,10 @@ def test_edits_to_an_earlier_report_leave_later_moves_alone():
 
 def test_a_name_that_an_edit_replaced_unseen_is_listed():
     journal = edited("0011", edited("0011", names={0: "cats"}), names={0: "dogs"}, seen=0)
-    assert outcome("0011", journal)[1:] == ({0: "dogs"}, ["the name 'cats', whose images later edits put elsewhere"])
+    assert outcome("0011", journal)[1:] == (
+        {0: "dogs"},
+        ["the name 'cats', whose images later edits put elsewhere (edit 0)"],
+    )
 
 
 def test_two_categories_may_swap_names():
@@ -108,3 +111,19 @@ def test_edits_are_exact_however_the_same_categories_are_numbered(then, order, m
     renumbered = outcome(then.translate(str.maketrans("0123", "".join(order))), journal)[0]
     assert len(set(zip(renumbered, expected, strict=True))) == len(set(expected)) == len(set(renumbered))
     assert outcome(then, [*journal, Entry(1, undoes=0)])[0] == then
+
+
+@given(st.lists(st.tuples(st.integers(0, 3), st.integers(0, 11), st.integers(0, 11)), max_size=15), st.integers(0, 3))
+def test_going_on_from_a_checkpoint_gives_what_a_whole_replay_does(steps, checkpoints):
+    labels, journal = "000111222333", []
+    replay = Replay(assignments := cut(labels), checkpoints)
+    for kind, one, other in steps:
+        first, second = settle(assignments, journal).numbers[[one, other]].tolist()
+        if kind == 3 and journal:
+            journal = [*journal, Entry(len(journal), undoes=len(journal) - 1 - one % len(journal))]
+        else:
+            edits = [{"names": {first: f"name {other}"}}, {"merges": [[first, second]]}, {"moves": {one: second}}]
+            journal = edited(labels, journal, **edits[kind % 3])
+        quick, whole = settle(assignments, journal, replay), settle(assignments, journal)
+        assert (quick.numbers.tolist(), quick.names) == (whole.numbers.tolist(), whole.names)
+        assert quick.decided.not_in_force == whole.decided.not_in_force

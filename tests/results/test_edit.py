@@ -107,6 +107,12 @@ def test_a_report_left_open_saves_its_earlier_edits_again(run):
         ('{"names": {"0": "%s"}}' % ("x" * 201), "at most 200"),
         ('{"moves": {"coins/0-1.jpg": "99"}}', "no category 99"),
         ('{"rename": {}}', "at rename"),
+        ('{"splits": {"0": 1}}', "at splits"),
+        ('{"splits": {"0": 9}}', "Ask for fewer"),
+        ('{"parts": {"1": ["coins/0-1.jpg"]}}', "which is a category's"),
+        ('{"discard": [9]}', "no category 9"),
+        ('{"restore": ["absent.jpg"]}', "not an image of the run"),
+        ('{"take_back": [0]}', "no edit 0"),
         ('{"merges": [0, 1]}', "at merges"),
         ('{"moves": {"absent.jpg": 1}}', "not an image of the run"),
         ('{"moves": {"0-1.jpg": 1}}', "could be"),
@@ -132,8 +138,10 @@ def test_a_wrong_file_is_refused_and_leaves_no_trace(run, finished, tmp_path, mo
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_a_file_is_read_as_editors_save_it(tmp_path, encoding):
-    (file := tmp_path / "edits.json").write_text('{\r\n"Names": {" 0": " le\xa0café "}, "moves": null}\r\n', encoding)
-    assert edits_file.read_edits(file) == edits_file.EditsFile(names={0: "le café"})
+    (file := tmp_path / "edits.json").write_text(
+        '{\r\n"Names": {" 0": " le\xa0café "}, "moves": null, "Discard": ["5"]}\r\n', encoding
+    )
+    assert edits_file.read_edits(file) == edits_file.EditsFile(names={0: "le café"}, discard=[5])
 
 
 def test_no_name_becomes_a_formula(run, finished):
