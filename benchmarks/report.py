@@ -24,7 +24,7 @@ from distcat.demo import build_archive
 from distcat.methods.assignments import Assignments
 from distcat.methods.graph import Matches
 from distcat.results.publish import publish, write_files
-from distcat.results.result import Result, store_result
+from distcat.results.result import Result, pack_files, store_result
 from distcat.results.review.session import PAUSE_SECONDS
 from distcat.storage.chunks import SHARD_ROWS
 from distcat.storage.edges import Shortlists, write_edges
@@ -106,7 +106,7 @@ def enlarged(run: Path, count: int, categories: int, largest: int) -> Result:
     write_edges(large.table("edges"), large.edges.images, Shortlists(rows, matches))
     confidence, outlier_score = rng.random((2, count), np.float32)
     assignments = replace(Assignments.plain(ids, numbers), confidence=confidence, outlier_score=outlier_score)
-    return store_result(large.store, large.pointer, files, assignments, [])
+    return store_result(large.store, large.pointer, pack_files(files), assignments, [])
 
 
 def seconds_until_drawn(page: Page, url: str, selector: str) -> float:

@@ -19,6 +19,7 @@ from distcat.cluster.preflight import Needs
 from distcat.cluster.tasks import Cluster
 from distcat.errors import UsageError
 from distcat.features.backbones import prepare
+from distcat.memory import release_freed
 from distcat.methods.codebook import import_learners
 from distcat.precision import in_float16, with_precision
 from distcat.progress import Progress
@@ -27,7 +28,7 @@ from distcat.results.earlier import confirmed_files, earlier_result, graph_versi
 from distcat.results.language.names import with_names
 from distcat.results.migration import migrate, opened
 from distcat.results.publish import publish
-from distcat.results.result import Result, store_result
+from distcat.results.result import Result, pack_files, read_brief, store_result
 from distcat.sizing.estimate import Estimate, check_fit, dry_run
 from distcat.sources.embedded_listing import check_complete, have_changed, without_embeddings
 from distcat.sources.scanning import SourceGone
@@ -45,6 +46,7 @@ from distcat.storage.images import Images, drop_rows
 from distcat.storage.journal import read_journal
 from distcat.storage.keys import digest
 from distcat.storage.manifest import read_manifest, write_manifest
+from distcat.storage.packed import Packed
 from distcat.storage.snapshot import FORMAT, Snapshot, read_snapshot, require_snapshot, write_snapshot
 from distcat.storage.space import Encoding
 from distcat.storage.tables import Damaged, Store
@@ -62,10 +64,14 @@ def categorise(job: Job, request: Request, listing: pd.DataFrame) -> None:
     earlier, journal = earlier_result(job, snapshot), read_journal(job.store.folder, snapshot.decisions)
 
     extracted, files = extract(job, listing, None if adding else import_learners, request.embeddings)
+    del listing
     files = dedupe(job, extracted.features, files, confirmed_files(earlier) if adding else None)
     images = Images.kept(extracted.features, files)
     kept = kept_of(earlier, job, files, images, adding, snapshot.afresh)
-    del earlier
+    file_table = pack_files(files)
+    del earlier, files
+    files = read_brief(file_table)
+    release_freed()
     words = kept.codebook or codebook(job, images)
     encoding = encode(job, images, words, kept.weights)
     indexed = index(job, images, encoding, kept.index)
@@ -77,12 +83,15 @@ def categorise(job: Job, request: Request, listing: pd.DataFrame) -> None:
     assignments = with_names(job, extracted.model, images, assignments, journal)
     with job.stage("publish"):
         pointer = _pointer(job, extracted, archive)
-        result = store_result(job.store, pointer, files, assignments, journal, edges)
+        del files
+        result = store_result(job.store, pointer, file_table, assignments, journal, edges)
         if adding and kept.categories:
             job.progress.note(kept.growth(result))
-        del files, kept
+        del kept, assignments
         job.progress.check()
-        snapshot = publish(result, replace(snapshot, adding=False, afresh=False), job.progress.note)
+        snapshot = publish(
+            result, replace(snapshot, adding=False, afresh=False), job.progress.note, job.spread("publish")
+        )
     write_snapshot(job.store.folder, replace(snapshot, seconds=snapshot.seconds | job.progress.seconds))
     _clean_up(job, snapshot, extracted, encoding)
     job.progress.log(_COUNTS.format_map(result.pointer["summary"]), logging.INFO)
@@ -124,8 +133,11 @@ def drive(request: Request, cluster: Cluster, progress: Progress, *, model: byte
         if request.settings != settings:
             job = replace(job, settings=request.settings)
             write_snapshot(folder, replace(asked, settings=request.snapshot.settings))
+        # `categorise` lets go of the listing, and needs it again only after damage.
+        packed, unused = Packed.of(listing), [listing]
+        del listing
         try:
-            healing(progress, partial(categorise, job, request, listing))
+            healing(progress, lambda: categorise(job, request, unused.pop() if unused else packed.read()))
         except UsageError:
             snapshot = require_snapshot(folder)
             if snapshot.result:  # Settings that were refused must not stand in the way of the next command.
@@ -171,7 +183,7 @@ def _known(job: Job, stored: Snapshot | None) -> pd.DataFrame | None:
     known = read_manifest(job.store.folder)
     if known is None and stored and stored.result:
         with suppress(Damaged):
-            known = Result(job.store, stored.result).files
+            known = Result(job.store, stored.result).file_table.read()
     return known
 
 

@@ -75,6 +75,7 @@ def small_partitions(monkeypatch):
         "cluster.search.FEW_QUERIES": 10,
         "methods.ivf.LIST_IMAGES": 3,
         "stages.match.PART_IMAGES": 8,
+        "storage.packed.PART_ROWS": 7,
         "storage.matrix.BLOCK_ROWS": 12,
     }
     for name, value in limits.items():

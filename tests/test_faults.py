@@ -99,7 +99,7 @@ from distcat.progress import Progress
 from distcat.storage.folder import Folder
 
 fatal, advance, write = sys.argv.pop(1), Progress.advance, Folder.write
-last_write = {"scan": "manifest", "cut": "tree-", "publish": "categories.parquet"}.get(fatal, "never")
+last_write = {"scan": "manifest", "cut": "tree-", "publish": "report/data/"}.get(fatal, "never")
 
 def advancing(self, amount):
     if amount and self.report()["stage"] == fatal:

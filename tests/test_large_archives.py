@@ -1,6 +1,7 @@
 """What a large archive goes through, with the limits lowered so that a small one does."""
 
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -47,6 +48,8 @@ def divided(monkeypatch):
         "methods.ivf.LIST_IMAGES": 20,
         "stages.match.PART_IMAGES": 400,
         "storage.matrix.BLOCK_ROWS": 400,
+        "storage.packed.PART_ROWS": 400,
+        "results.report.shards.TASK_SHARDS": 5,
         "storage.facts._TASK_SHARDS": 5,
         "storage.rows.CACHE_BYTES": 20_000,
         "cluster.shuffle._WASTE_LIMIT": 0,
@@ -122,7 +125,15 @@ def test_an_archive_in_parts_is_sorted_as_it_is_whole(tmp_path, client, request)
     pd.testing.assert_frame_equal(table, whole, atol=0.01)
     matrices = [scipy.sparse.load_npz(tmp_path / name / "similarity.npz") for name in ("whole", "parts")]
     assert abs(matrices[0] - matrices[1]).sum() < 0.001 * matrices[0].sum()
-    assert pd.read_csv(tmp_path / "parts/categories.csv")["category"].tolist() == table["category"].tolist()
+    exact = ["path", "status", "category", "name"]
+    pd.testing.assert_frame_equal(
+        pd.read_csv(tmp_path / "parts/categories.csv")[exact], table[exact], check_dtype=False
+    )
+    shards = [{file.name for file in tmp_path.glob(f"{name}/report/data/facts*")} for name in ("whole", "parts")]
+    assert len(shards[0]) == len(shards[1]) == 16
+    assert all(
+        path in "".join(map(Path.read_text, tmp_path.glob("parts/report/data/facts*"))) for path in table["path"][::50]
+    )
     assert not [*tmp_path.glob("parts/store/outputs/shuffle-*"), *tmp_path.glob("parts/store/outputs/shared-*")]
 
 

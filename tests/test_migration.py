@@ -12,7 +12,7 @@ from PIL import Image
 
 import distcat
 from distcat.results.migration import migrate
-from distcat.results.publish import published_table
+from distcat.results.table_files import published_table
 from distcat.storage.folder import Folder
 from tests.archives import QUICK_ARGUMENTS, snapshot, write_archive
 from tests.release import released

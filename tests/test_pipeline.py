@@ -17,7 +17,7 @@ from distcat.storage import rows
 from tests.archives import SUBJECTS, VIEWS, interrupted, snapshot, write_archive
 
 COLUMNS = ["path", "status", "reason", "category", "name", "confidence", "outlier_score", "duplicate_of"]
-COLUMNS += ["version_of", "duplicate_kind", "width", "height", "exif_time", "name_source", "other_names"]
+COLUMNS += ["version_of", "duplicate_kind", "width", "height", "exif_time", "name_source", "other_names", "discarded"]
 
 
 def by_content(run):

@@ -220,6 +220,7 @@ def kill_at(patch, is_fatal):
         return call
 
     patch.setattr(Folder, "write", dying(write))
+    patch.setattr(Folder, "open", dying(Folder.open))
     patch.setattr(Folder, "delete", dying(delete))
 
 

@@ -39,7 +39,7 @@ class Latest:
 
         snapshot, is_published = self._published()
         if not is_published:
-            from distcat.results.publish import published_table
+            from distcat.results.table_files import published_table
 
             return published_table(self.result())
         data = self._folder.read("categories.parquet")
@@ -87,4 +87,4 @@ class Latest:
 
         journal = read_journal(self._folder, result.pointer["decisions"])
         store = Store(Overlay(self._folder.url), result.store.adopted)
-        return store_result(store, result.pointer, result.files, result.assignments, journal)
+        return store_result(store, result.pointer, result.file_table, result.assignments, journal)

@@ -13,7 +13,7 @@ from distcat.methods.graph import ranked
 from distcat.methods.metrics import agreement, retrieval_curve
 from distcat.papers.draws import Classes, drawn, fitted
 from distcat.papers.plan import Plan, Point
-from distcat.results.result import with_categories
+from distcat.results.result import placed
 from distcat.settings import Settings
 from distcat.stages.assign import assign
 from distcat.stages.codebook import codebook
@@ -83,7 +83,7 @@ def run_trial(job: Job, features: Table, files: pd.DataFrame, trial: Trial) -> O
     archive, matches = Archive(encoding, edges, indexed), edges.read()
     found = cut(job, archive)
 
-    table = with_categories(files, settle(assign(job, files, archive, found, None, []), []))
+    table = files.join(placed(files, settle(assign(job, files, archive, found, None, []), []))).sort_values("path")
     table["class"] = pd.factorize(table["path"].map(trial.classes))[0]
     kept = table[table["image"].isin(images.ids) & (table["duplicate_of"] == "")].sort_values("image")
     best_first = np.argsort(-ranked(matches, job.settings.cut), axis=1, kind="stable")

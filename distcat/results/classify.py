@@ -18,10 +18,10 @@ from distcat.methods.coverage import POOL, medoids
 from distcat.methods.decisions import CLASSIFY, Categories, Entry, Statement, in_force, settle
 from distcat.methods.evidence import SAMPLE, Classes, Evidence, Weigher
 from distcat.methods.groups import unit_rows
+from distcat.results.csv_text import as_csv
 from distcat.results.examples import Example, Given, read_examples
 from distcat.results.language.embedding import embed, has_own_vectors
 from distcat.results.language.mapping import Mapped, map_images, sample_of, sample_size
-from distcat.results.publish import as_csv
 from distcat.results.result import Result
 from distcat.results.revising import republish
 from distcat.sources.names import Names, folded, read_names

@@ -30,9 +30,9 @@ Report: <code>{{ location }}/report/index.html</code></p>
 
 def contact_sheet(result: Result) -> str:
     kept = result.usable[~result.usable["discarded"]]
-    sizes, names = largest_first(kept).head(CATEGORIES), result.all_names
+    sizes, names = largest_first(kept["category"]).head(CATEGORIES), result.all_names
     shown = kept[kept["category"].isin(sizes.index) & (kept["duplicate_of"] == "")]
-    shown = surest_first(shown).groupby("category").head(IMAGES)
+    shown = shown.iloc[surest_first(shown["confidence"], shown["outlier_score"])].groupby("category").head(IMAGES)
     thumbnails = take_packed(result.features, THUMBNAILS, shown["row"].to_numpy())
     pictures: dict[int, list] = {number: [] for number in sizes.index}
     for number, row, path in zip(shown["category"], shown["row"], shown["path"], strict=True):

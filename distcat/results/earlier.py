@@ -36,7 +36,7 @@ class Kept:
     def growth(self, result: Result) -> str:
         """What an `add` did, in words."""
         assert self.assignments and self.paths is not None
-        files, usable = result.files, result.usable
+        files, usable = result.file_table.read(["path"]), result.brief.loc[result.is_usable, ["image", "keeper"]]
         stayed = int((places_of(files["path"], self.paths) >= 0).sum())
         is_new = self.assignments.places_of_groups(usable["image"].to_numpy(), usable["keeper"].to_numpy()) < 0
         started = [number for number in result.all_names if number >= self.assignments.next_number]
@@ -64,7 +64,7 @@ def is_up_to_date(job: Job, snapshot: Snapshot, listing: pd.DataFrame) -> bool:
     try:
         return (
             result.settings == job.settings
-            and all(np.array_equal(listed[name], result.files[name]) for name in listed)
+            and all((listed[name].array == result.file_table.read([name])[name].array).all() for name in listed)
             and not count_unsettled(job, listing)
         )
     except Damaged:
@@ -72,8 +72,10 @@ def is_up_to_date(job: Job, snapshot: Snapshot, listing: pd.DataFrame) -> bool:
 
 
 def confirmed_files(earlier: Result | None) -> pd.DataFrame | None:
-    """Its files, if their groups of copies may stand."""
-    return earlier.files if earlier and not earlier.pointer["unconfirmed"] else None
+    """Its files and their links, if their groups of copies may stand."""
+    if earlier is None or earlier.pointer["unconfirmed"]:
+        return None
+    return earlier.file_table.read(["path", "image", "duplicate_of", "version_of"])
 
 
 def graph_versions() -> dict[str, object]:
@@ -96,7 +98,7 @@ def kept_of(earlier: Result | None, job: Job, files: pd.DataFrame, images: Image
     if earlier.settings != job.settings:
         job.progress.note("The settings have changed, so the categories are made anew, and their numbers may change.")
     categories = earlier.settings == job.settings and len(earlier.edges.images) > 0
-    kept = Kept(earlier.assignments, categories, paths=earlier.files["path"] if adding else None)
+    kept = Kept(earlier.assignments, categories, paths=earlier.file_table.read(["path"])["path"] if adding else None)
     codebook, weights, edges = map(earlier.table, ("codebook", "weights", "edges"))
     graph_stands = (
         earlier.settings.model_copy(update={"cut": job.settings.cut}) == job.settings

@@ -17,7 +17,7 @@ from distcat.errors import DistcatError
 from distcat.features.decoding import RAW_SUFFIXES
 from distcat.methods.assignments import Assignments, find, no_ids
 from distcat.methods.decisions import Entry, Statement, settle
-from distcat.results.result import default_name, store_result
+from distcat.results.result import default_name, pack_files, store_result
 from distcat.results.statements import statements
 from distcat.settings import Settings
 from distcat.stages import extract
@@ -167,7 +167,7 @@ def _result(
     if not store.table(names["index"]).has():
         del names["index"]
     pointer = {"settings": old["settings"], "versions": _VERSIONS, "tables": names, "reach": [], "unconfirmed": True}
-    result = store_result(store, pointer, files.drop(columns="node"), assignments, journal)
+    result = store_result(store, pointer, pack_files(files.drop(columns="node")), assignments, journal)
     keep_shown(store.folder, result.shown)
     return result.pointer, published is not None
 

@@ -1,7 +1,7 @@
 """A finished result: its row for each file, and the tables that a snapshot names for it."""
 
-import io
 import json
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -20,9 +20,11 @@ from distcat.storage.edges import Edges
 from distcat.storage.images import Images, with_features
 from distcat.storage.journal import Shown
 from distcat.storage.keys import digest
+from distcat.storage.packed import Packed, from_parquet
 from distcat.storage.snapshot import Snapshot
 from distcat.storage.space import Encoding
-from distcat.storage.tables import Store, Table, write_arrays
+from distcat.storage.tables import Arrays, Store, Table, write_arrays
+from distcat.storage.texts import linked_places
 
 
 def default_name(number: int) -> str:
@@ -53,22 +55,44 @@ class Result:
 
     @cached_property
     def edges(self) -> Edges:
-        return Edges(self.table("edges"), Images.kept(self.features, self.files))
+        return Edges(self.table("edges"), Images.kept(self.features, self.brief))
 
     @property
     def index(self) -> Table | None:
         return self.table("index") if "index" in self.pointer["tables"] else None
 
     @cached_property
+    def file_table(self) -> Packed:
+        """A row for each file, in order of path, with the columns that the scan, extract and dedupe give."""
+        return Packed([part["files"].tobytes() for part in self._parts()])
+
+    @cached_property
+    def _placed(self) -> Packed:
+        return Packed([part["placed"].tobytes() for part in self._parts()])
+
+    def _parts(self) -> Iterator[Arrays]:
+        table = self.table("result")
+        return (table.load(f"files-{part}", 0) for part in range(int(table.summary()["parts"])))
+
+    @cached_property
     def files(self) -> pd.DataFrame:
-        """A row for each file, in order of path, with the columns that extract, dedupe and `with_categories` give."""
-        return pd.read_parquet(io.BytesIO(self.table("result").summary()["files"].tobytes()))
+        """The file table with the columns of `placed`: about 400 bytes a file."""
+        return pd.concat([self.file_table.read(), self._placed.read()], axis=1)
+
+    @cached_property
+    def brief(self) -> pd.DataFrame:
+        """The few columns of `files` that publishing needs whole."""
+        return pd.concat([read_brief(self.file_table), self._placed.read()], axis=1)
+
+    @cached_property
+    def is_usable(self) -> np.ndarray:
+        return (self.brief["status"] == "ok").to_numpy()
 
     @cached_property
     def usable(self) -> pd.DataFrame:
-        """The files that are ok. A person's word makes a moved one certain."""
+        """The files that are ok."""
         files = self.files[self.files["status"] == "ok"]
-        return files.assign(confidence=files["confidence"].mask(files["moved"], 1.0))
+        return files.assign(confidence=stated_confidence(files))
 
     @cached_property
     def assignments(self) -> Assignments:
@@ -95,7 +119,7 @@ class Result:
     @cached_property
     def all_names(self) -> dict[int, str]:
         names = self.names_in_words
-        return {n: names.get(n) or default_name(n) for n in np.unique(self.usable["category"]).tolist()}
+        return {n: names.get(n) or default_name(n) for n in np.unique(self.brief["category"][self.is_usable]).tolist()}
 
     @property
     def not_in_force(self) -> list[str]:
@@ -116,8 +140,8 @@ class Result:
 
     @cached_property
     def shown(self) -> Shown:
-        ids, first = np.unique(self.usable["image"].to_numpy(), return_index=True)
-        return Shown(ids, self.usable["category"].to_numpy(np.int32)[first])
+        ids, first = np.unique(self.brief["image"].to_numpy()[self.is_usable], return_index=True)
+        return Shown(ids, self.brief["category"].to_numpy(np.int32)[self.is_usable][first])
 
     @property
     def report(self) -> str:
@@ -127,16 +151,40 @@ class Result:
     @cached_property
     def nodes(self) -> np.ndarray:
         """For each of `files`, where its best copy is among the images that have edges, or -1."""
-        places = find(self.edges.images.ids, self.files["keeper"].to_numpy())
-        return np.where(self.files["status"] == "ok", places, -1)
+        places = find(self.edges.images.ids, self.brief["keeper"].to_numpy())
+        return np.where(self.is_usable, places, -1)
 
     @cached_property
     def kept_files(self) -> np.ndarray:
         """Where in `files` each image that has edges is."""
-        kept = self.files.loc[
-            (self.files["status"] == "ok") & (self.files["duplicate_of"] == ""), "image"
-        ].sort_values()
-        return kept.index.to_numpy()[find(kept.to_numpy(), self.edges.images.ids)]
+        kept = np.flatnonzero(self.is_usable & (self.brief["duplicate_row"] < 0))
+        ids = self.brief["image"].to_numpy()[kept]
+        order = np.argsort(ids)
+        return kept[order[find(ids[order], self.edges.images.ids)]]
+
+
+def pack_files(files: pd.DataFrame) -> Packed:
+    """In order of path, and with `duplicate_row`: the row that `duplicate_of` names, or -1."""
+    order = files["path"].argsort().to_numpy()
+    rows = np.append(np.argsort(order), -1).astype(np.int32)[linked_places(files["duplicate_of"], files["path"])]
+    return Packed.of(files.drop(columns=["address", "signed"], errors="ignore").assign(duplicate_row=rows), order)
+
+
+def read_brief(file_table: Packed) -> pd.DataFrame:
+    return file_table.read(["status", "image", "keeper", "row", "count", "duplicate_row"]).astype(
+        {"status": "category"}
+    )
+
+
+def read_files_part(result_table: Table, part: int) -> pd.DataFrame:
+    """Some rows of `Result.files`."""
+    stored = result_table.load(f"files-{part}", 0)
+    return pd.concat([from_parquet(stored[name].tobytes()) for name in ("files", "placed")], axis=1)
+
+
+def stated_confidence(files: pd.DataFrame) -> pd.Series:
+    """A person's word makes a moved image certain."""
+    return files["confidence"].mask(files["moved"], 1.0)
 
 
 def load_result(store: Store, snapshot: Snapshot) -> Result:
@@ -151,14 +199,16 @@ def load_result(store: Store, snapshot: Snapshot) -> Result:
 def store_result(
     store: Store,
     pointer: dict[str, Any],
-    files: pd.DataFrame,
+    file_table: Packed,
     assignments: Assignments,
     journal: list[Entry],
     edges: Edges | None = None,
 ) -> Result:
     """Apply the journal, and write the result's own table. `pointer` tells of the other tables and the settings."""
     categories = settle(assignments, journal)
-    files = with_categories(files, categories)
+    brief = read_brief(file_table)
+    columns = placed(brief, categories)
+    brief, beside = pd.concat([brief, columns], axis=1), file_table.beside(columns)
     fields = dict(vars(categories.assignments))
     arrays = {name: fields.pop(name) for name, value in list(fields.items()) if isinstance(value, np.ndarray)}
     words: dict[str, object] = {"names": categories.names, "suggested": categories.suggested}
@@ -166,47 +216,51 @@ def store_result(
     parts = {
         "assignments": arrays | {"fields": _as_json(fields)},
         "words": {"json": _as_json(words | {"not_in_force": categories.decided.not_in_force})},
-        "done": {"files": np.frombuffer(files.to_parquet(index=False), np.uint8)},
     }
+    for number, (files, further) in enumerate(zip(file_table.parts, beside.parts, strict=True)):
+        parts[f"files-{number}"] = {"files": np.frombuffer(files, np.uint8), "placed": np.frombuffer(further, np.uint8)}
+    parts["done"] = {"parts": np.array(len(beside.parts))}
     table = store.table(f"result-{digest(*(array for part in parts.values() for array in part.values()))}")
     for name, part in parts.items():  # The places that `add` gave cannot be computed again.
         write_arrays(store.folder, f"{table.path}/{name}/0", part, durable=True)
-    own = {"summary": _summary(files, categories), "tables": pointer["tables"] | {"result": table.name}}
+    own = {"summary": _summary(file_table, brief, categories), "tables": pointer["tables"] | {"result": table.name}}
     result = Result(store, pointer | own | {"decisions": len(journal)})
-    vars(result)["files"] = files  # As the cached properties would load them, without a second copy.
+    # As the cached properties would load them, without a second copy.
+    vars(result).update(file_table=file_table, _placed=beside, brief=brief, assignments=categories.assignments)
     if edges:
         vars(result)["edges"] = edges
     return result
 
 
-def with_categories(files: pd.DataFrame, categories: Categories) -> pd.DataFrame:
-    """`found` is the category before any decision. It and `category` are -1 unless `status` is ok."""
-    files = files.drop(columns=["address", "signed"], errors="ignore").sort_values("path", ignore_index=True)
+def placed(files: pd.DataFrame, categories: Categories) -> pd.DataFrame:
+    """For each file. `found` is the category before any decision. It and `category` are -1 unless `status` is ok."""
     assignments = categories.assignments
     places = np.where(files["status"] == "ok", find(assignments.ids, files["keeper"].to_numpy()), -1)
-    return files.assign(
-        found=np.append(assignments.labels, -1)[places],
-        category=np.append(categories.numbers, -1)[places],
-        moved=np.append(categories.decided.moved_by >= 0, False)[places],
-        discarded=np.append(categories.decided.is_discarded, False)[places],
-        confidence=np.append(categories.decided.confidence, np.nan)[places],
-        outlier_score=np.append(assignments.outlier_score, np.nan)[places],
-    )
+    columns = {
+        "found": np.append(assignments.labels, -1)[places],
+        "category": np.append(categories.numbers, -1)[places],
+        "moved": np.append(categories.decided.moved_by >= 0, False)[places],
+        "discarded": np.append(categories.decided.is_discarded, False)[places],
+        "confidence": np.append(categories.decided.confidence, np.nan)[places],
+        "outlier_score": np.append(assignments.outlier_score, np.nan)[places],
+    }
+    return pd.DataFrame(columns, files.index, copy=False)
 
 
-def _summary(files: pd.DataFrame, categories: Categories) -> dict[str, Any]:
-    statuses, reasons, assignments = files["status"].value_counts(), files["reason"], categories.assignments
+def _summary(file_table: Packed, files: pd.DataFrame, categories: Categories) -> dict[str, Any]:
+    reasons, widths = (column for _, column in file_table.read(["reason", "width"]).items())
+    statuses, assignments = files["status"].value_counts(), categories.assignments
     kinds = reasons[reasons.str.startswith(unsupported.PREFIX)].str.removeprefix(unsupported.PREFIX)
     featureless = files.loc[(files["status"] == "ok") & (files["count"] == 0), "keeper"].to_numpy()
     count = len(np.unique(categories.numbers))
     return {
         "files": len(files),
         **{status: int(statuses.get(status, 0)) for status in ("ok", "skipped", "failed")},
-        "duplicates": int((files["duplicate_of"] != "").sum()),
+        "duplicates": int((files["duplicate_row"] >= 0).sum()),
         "discarded": int(files["discarded"].sum()),
         "categories": count,
         "named": len(categories.names) + len(categories.suggested),
-        "pictures": bool(files["width"].any()),
+        "pictures": bool(widths.any()),
         "levels": {level: found + (len(featureless) > 0) for level, found in assignments.levels.items()},
         "edited": count != len(np.unique(assignments.labels)),
         "weak": is_weak(assignments.confidence[~np.isin(assignments.ids, featureless)]),

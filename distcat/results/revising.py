@@ -60,7 +60,6 @@ def revising(
         if snapshot.result != result.pointer:
             raise DistcatError(f"Another job has just changed {folder}. Give the command again.")
         held = Result(Store(folder, snapshot.adopted), result.pointer)
-        vars(held)["files"] = result.files
         cluster.require(Needs(folder))
         yield Job(held.store, settings, cluster, progress), held
         model = settings.features.text_model
@@ -84,7 +83,7 @@ def republish(
     store: Store, result: Result, assignments: Assignments, journal: list[Entry], note: Callable[[str], None]
 ) -> Result:
     """The same images and edges, under other decisions or names. For the holder of the lease."""
-    revised = store_result(store, result.pointer, result.files, assignments, journal, result.edges)
+    revised = store_result(store, result.pointer, result.file_table, assignments, journal, result.edges)
     store.keep_only(publish(revised, require_snapshot(store.folder), note, same_edges=True).reach)
     return revised
 

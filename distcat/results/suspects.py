@@ -9,10 +9,10 @@ import pandas as pd
 from distcat.errors import UsageError
 from distcat.methods.graph import similarity_matrix
 from distcat.methods.suspects import suspicion
+from distcat.results.csv_text import as_csv
 from distcat.results.evaluate import Labels, Note, known_classes
 from distcat.results.export_folder import real
 from distcat.results.output_file import output_file
-from distcat.results.publish import as_csv
 from distcat.results.result import Result
 from distcat.sources import archives
 from distcat.storage.urls import absolute

@@ -1,12 +1,16 @@
 """A long table held as Parquet files of some rows each, which take a fifth of the memory and can be read in part."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate, pairwise, starmap
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
+
+from distcat.storage.keys import digest
 
 PART_ROWS = 2**17
 
@@ -18,21 +22,32 @@ class Packed:
     @classmethod
     def of(cls, frame: pd.DataFrame, order: np.ndarray | None = None) -> "Packed":
         """Its rows in this order, or as they are."""
-        order = np.arange(len(frame)) if order is None else order
-        starts = range(0, max(len(order), 1), PART_ROWS)
-        return cls([as_parquet(frame.iloc[order[start : start + PART_ROWS]]) for start in starts])
+        spans = (slice(start, start + PART_ROWS) for start in range(0, max(len(frame), 1), PART_ROWS))
+        return cls([as_parquet(frame.iloc[span if order is None else order[span]]) for span in spans])
 
-    def read(self, columns: Iterable[str] | None = None) -> pd.DataFrame:
+    @cached_property
+    def key(self) -> str:
+        return digest(*(np.frombuffer(part, np.uint8) for part in self.parts))
+
+    @cached_property
+    def spans(self) -> list[slice]:
+        """Each part's rows."""
+        sizes = (pq.read_metadata(pa.BufferReader(part)).num_rows for part in self.parts)
+        return list(starmap(slice, pairwise(accumulate(sizes, initial=0))))
+
+    def beside(self, frame: pd.DataFrame) -> "Packed":
+        """Further columns for its rows, in the same parts."""
+        return Packed([as_parquet(frame.iloc[span]) for span in self.spans])
+
+    def read(self, columns: list[str] | None = None) -> pd.DataFrame:
         return pd.concat([from_parquet(part, columns) for part in self.parts], ignore_index=True)
 
-    def rows(self, places: np.ndarray, columns: Iterable[str] | None = None) -> pd.DataFrame:
+    def rows(self, places: np.ndarray, columns: list[str] | None = None) -> pd.DataFrame:
         """As `read().iloc[places]`."""
-        wanted, found, start = np.unique(places), [], 0
-        for part in self.parts:
-            stop = start + pq.read_metadata(pa.BufferReader(part)).num_rows
-            if len(own := wanted[(wanted >= start) & (wanted < stop)]) or not found:
-                found.append(from_parquet(part, columns).iloc[own - start].set_axis(own))
-            start = stop
+        wanted, found = np.unique(places), list[pd.DataFrame]()
+        for part, span in zip(self.parts, self.spans, strict=True):
+            if len(own := wanted[(wanted >= span.start) & (wanted < span.stop)]) or not found:
+                found.append(from_parquet(part, columns).iloc[own - span.start].set_axis(own))
         return pd.concat(found).loc[places]
 
 
@@ -40,5 +55,5 @@ def as_parquet(frame: pd.DataFrame) -> bytes:
     return frame.to_parquet(index=False, compression="zstd", compression_level=1)
 
 
-def from_parquet(data: bytes, columns: Iterable[str] | None = None) -> pd.DataFrame:
-    return pq.ParquetFile(pa.BufferReader(data)).read(columns and list(columns), use_threads=False).to_pandas()
+def from_parquet(data: bytes, columns: list[str] | None = None) -> pd.DataFrame:
+    return pq.ParquetFile(pa.BufferReader(data)).read(columns, use_threads=False).to_pandas()

@@ -15,7 +15,7 @@ from distcat import demo
 from distcat.results.edits_file import read_edits
 from distcat.results.entries import with_edits
 from distcat.results.report import write
-from distcat.results.result import with_categories
+from distcat.results.result import placed
 from distcat.results.standing import Standing
 from tests.archives import cli, snapshot, write_archive
 from tests.results.browsing import (
@@ -132,7 +132,7 @@ def test_any_series_of_edits_gives_the_run_what_the_page_showed(page, run):
     for draws in np.random.default_rng(0).integers([9, 9, 9, 24], size=(60, 10, 4)):
         file, shown = page.evaluate(series, draws.tolist())
         after = with_edits(now, read_edits(file), print).categories
-        files, (groups, names, discarded) = with_categories(result.files, after), zip(*shown, strict=True)
+        files, (groups, names, discarded) = result.files.assign(**placed(result.files, after)), zip(*shown, strict=True)
         assert pd.factorize(files["category"])[0].tolist() == pd.factorize(np.array(groups))[0].tolist()
         assert tuple(after.names.get(number, "") for number in files["category"]) == names
         assert tuple(files["discarded"]) == discarded

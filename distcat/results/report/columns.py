@@ -6,8 +6,6 @@ from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
-import pyarrow.compute as pc
 
 from distcat.results.report.members import in_steps
 from distcat.results.result import Result
@@ -26,17 +24,13 @@ def page_numbers(is_usable: np.ndarray) -> np.ndarray:
 
 def of_images(files: pd.DataFrame, is_usable: np.ndarray, best: np.ndarray) -> Arrays:
     """What no edit changes. `copies` and `keepers` have a row for each duplicate alone."""
-    numbers, copies = page_numbers(is_usable), np.flatnonzero(files["duplicate_of"] != "")
-    paths, wanted = pa.array(files["path"], pa.large_string()), pa.array(files["duplicate_of"], pa.large_string())
-    wanted = wanted.take(copies)
-    is_keeper = pc.is_in(paths, wanted)
-    keepers = np.flatnonzero(np.asarray(is_keeper))[np.asarray(pc.index_in(wanted, paths.filter(is_keeper)))]
+    numbers, copies = page_numbers(is_usable), np.flatnonzero(files["duplicate_row"] >= 0)
     return {
         "row": files["row"].to_numpy()[is_usable].astype("<i4"),
         "outlier": in_steps(files["outlier_score"].to_numpy()[is_usable]),
         "match": numbers[best[is_usable]],
         "copies": numbers[copies],
-        "keepers": numbers[keepers],
+        "keepers": numbers[files["duplicate_row"].to_numpy()[copies]],
     }
 
 

@@ -11,19 +11,19 @@ def in_steps(shares: pd.Series | np.ndarray) -> np.ndarray:
     return np.round(np.asarray(shares, float) * 1e4).astype("<u2")
 
 
-def surest_first(images: pd.DataFrame) -> pd.DataFrame:
-    """Equals keep their order."""
-    return images.iloc[np.lexsort((in_steps(images["outlier_score"]), -in_steps(images["confidence"]).astype(int)))]
+def surest_first(confidence: pd.Series | np.ndarray, outlier_score: pd.Series | np.ndarray) -> np.ndarray:
+    """An order of the images. Equals keep theirs."""
+    return np.lexsort((in_steps(outlier_score), ~in_steps(confidence)))
 
 
-def largest_first(images: pd.DataFrame) -> pd.Series:
+def largest_first(categories: pd.Series | np.ndarray) -> pd.Series:
     """The size of each category."""
-    return images["category"].value_counts().sort_index().sort_values(ascending=False, kind="stable")
+    return pd.Series(categories).value_counts().sort_index().sort_values(ascending=False, kind="stable")
 
 
-def showcase(ordered: pd.DataFrame, categories: int) -> pd.DataFrame:
-    """The typical and the doubtful members of the largest categories, of images that are in order of confidence."""
-    shown = ordered["category"].isin(largest_first(ordered).index[:categories]) & ordered["is_kept"]
-    members = ordered[shown].groupby("category")["row"]
+def showcase(categories: np.ndarray, is_kept: np.ndarray, count: int) -> np.ndarray:
+    """Which of the images, which are in order of confidence, are typical or doubtful in the `count` largest."""
+    shown = np.flatnonzero(np.isin(categories, largest_first(categories).index[:count]) & is_kept)
+    members = pd.Series(shown).groupby(categories[shown])
     place, size = members.cumcount(), members.transform("size")
-    return ordered[shown][(place < TYPICAL) | (place >= size - np.minimum(DOUBTFUL, size // 3))]
+    return shown[(place < TYPICAL) | (place >= size - np.minimum(DOUBTFUL, size // 3))]

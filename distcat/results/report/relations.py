@@ -24,7 +24,7 @@ def relations(result: Result, spread: Spread = here) -> tuple[np.ndarray, Neares
     Both come from one pass over the shortlists, so that an edit need not build the matrix.
     """
     numbers, files = list(result.all_names), result.kept_files
-    labels, size = result.files["category"].to_numpy(np.int32)[files], numbers[-1] + 1
+    labels, size = result.brief["category"].to_numpy(np.int32)[files], numbers[-1] + 1
     best, between = np.full(len(files) + 1, -1), csr_array((size, size))
     for images, own, weights in result.edges.divided(spread).map(partial(_of_part, result.settings.cut, size), labels):
         best[images] = np.where(own >= 0, files[own], -1)

@@ -1,23 +1,23 @@
-"""Write the report. Its data files are named for what they hold, so one that is there already is not made again."""
+"""Write the report: its page, and the data files that the page loads."""
 
-import base64
 import json
 import posixpath
-from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
-import pyarrow as pa
 from jinja2 import Environment, FileSystemLoader
 
+from distcat.methods.divided import Spread, here
 from distcat.results.edits_file import MOST_PARTS
 from distcat.results.report import columns, evidence
 from distcat.results.report.account import account
+from distcat.results.report.data_files import DATA, DataFiles, in_base64
 from distcat.results.report.members import DOUBTFUL, TYPICAL, showcase, surest_first
 from distcat.results.report.relations import relations
+from distcat.results.report.shards import write_shards
 from distcat.results.result import Result
 from distcat.sources.names import MAX_NAME
 from distcat.storage.chunks import SHARD_ROWS
@@ -25,62 +25,35 @@ from distcat.storage.folder import Folder
 from distcat.storage.images import THUMBNAILS
 from distcat.storage.journal import ensure_run_id
 from distcat.storage.keys import digest
-from distcat.storage.overlap import overlapped
-from distcat.storage.rows import by_shard, take_packed
-from distcat.storage.tables import Arrays, Table
+from distcat.storage.rows import take_packed
+from distcat.storage.tables import Arrays
 
 EXPLAINED = 500  # The largest categories, whose typical and doubtful members have their agreeing features drawn.
 COVERED = 120  # The largest categories, whose cards' thumbnails are also gathered in one file, to open quickly.
 FEW_SHARDS = 32  # Up to here, the shards themselves load as quickly.
 SPLIT_IN_PAGE = 250_000  # files. A larger run is split by `distcat review` or `distcat edit`.
 LOST_LISTED = 200
-DATA = "report/data"
 CONTENTS = "report/contents.json"  # What index.html holds, for `distcat review`.
 _LIMITS = {"typical": TYPICAL, "doubtful": DOUBTFUL, "name": MAX_NAME, "shardRows": SHARD_ROWS, "parts": MOST_PARTS}
 
 
-class _DataFiles:
-    """Scripts, since a page opened from disk may load those, and may not fetch JSON."""
+def write_report(result: Result, spread: Spread = here) -> None:
+    folder, files, is_usable = result.store.folder, result.brief, result.is_usable
+    data, (best, nearest) = DataFiles(folder, folder.names(DATA)), relations(result, spread)
+    shards_of = digest(result.features.name, result.file_table.key)
+    shards = write_shards(data, result, spread, _earlier_shards(folder, shards_of))
+    covers, explained, promoted = _showcases(result)
 
-    def __init__(self, folder: Folder) -> None:
-        self._folder, self._found = folder, set(folder.names(DATA))
-        self._wanted: set[str] = set()
+    def add_columns(kind: str, arrays: Arrays) -> str:
+        return data.add(kind, digest(*arrays.values()), partial(columns.encoded, arrays))
 
-    def add(self, kind: str, key: str, make: Callable[[], object]) -> str:
-        name = f"{kind}-{key}.js"
-        if name not in self._found:
-            self._folder.write(f"{DATA}/{name}", f'receive("{name}",{json.dumps(make())})\n'.encode())
-        self._wanted.add(name)
-        return name
-
-    def add_columns(self, kind: str, arrays: Arrays) -> str:
-        return self.add(kind, digest(*arrays.values()), partial(columns.encoded, arrays))
-
-    def delete_stale(self) -> None:
-        overlapped(self._folder.delete, (f"{DATA}/{name}" for name in self._found - self._wanted))
-
-
-def write_report(result: Result) -> None:
-    folder, files = result.store.folder, result.files
-    data, (best, nearest) = _DataFiles(folder), relations(result)
-    is_usable = (files["status"] == "ok").to_numpy()
-    images = files.loc[is_usable, ["row", "found", "category", "moved", "discarded", "confidence", "outlier_score"]]
-    shards = _shards(data, result, files.loc[is_usable, ["row", "path", "width", "height", "size", "image"]])
-
-    # An image's place in the order is the pipeline's, wherever a person has moved it.
-    ordered = surest_first(images.assign(is_kept=files["duplicate_of"] == ""))
-    # Chosen before edits, so that an edit leaves these files as they are.
-    unedited = ordered.assign(category=ordered["found"])
-    covers, explained = showcase(unedited, COVERED)["row"].to_numpy(), showcase(unedited, EXPLAINED).index
-    promoted = showcase(ordered[~(ordered["moved"] | ordered["discarded"])], EXPLAINED).index.difference(explained)
-
-    placement = columns.placement(*(images[name] for name in ("category", "confidence", "moved", "discarded")))
-    ids = {"id": files["image"].to_numpy()[is_usable].astype("<u8")}
+    edited = (files[name].to_numpy()[is_usable] for name in ("category", "confidence", "moved", "discarded"))
+    placement, ids = columns.placement(*edited), {"id": files["image"].to_numpy()[is_usable].astype("<u8")}
     contents = {
         "run": ensure_run_id(folder),
         "report": result.report,
         "location": str(folder),
-        "account": account(files),
+        "account": account(result),
         "categories": columns.categories(result.all_names, result.names, result.suggested, nearest),
         "nextNumber": result.assignments.next_number,
         "hasPictures": result.pointer["summary"]["pictures"],
@@ -89,11 +62,12 @@ def write_report(result: Result) -> None:
         "history": result.history,
         "appliedDrafts": result.applied_drafts,
         "limits": _LIMITS,
-        "images": data.add_columns("images", columns.of_images(files, is_usable, best)),
-        "placement": data.add_columns("placement", placement),
-        "ids": data.add_columns("ids", ids),
+        "images": add_columns("images", columns.of_images(files, is_usable, best)),
+        "placement": add_columns("placement", placement),
+        "ids": add_columns("ids", ids),
         "shards": shards,
-        "covers": _covers(data, result, covers, shards) if len(shards) > FEW_SHARDS else None,
+        "shardsOf": shards_of,
+        "covers": _covers(data, result, files["row"].to_numpy()[covers], shards) if len(shards) > FEW_SHARDS else None,
         "evidence": [name for part in (explained, promoted) if (name := _evidence(data, result, part, best))],
     }
     contents["neighbours"] = _neighbours(data, result, is_usable, contents["ids"])
@@ -112,45 +86,31 @@ def page(folder: Folder, contents: dict[str, Any], *, is_live: bool) -> bytes:
     return text.encode(errors="backslashreplace")
 
 
-def _in_base64(pictures: dict[int, bytes]) -> dict[int, str]:
-    return {row: base64.b64encode(picture).decode() for row, picture in pictures.items()}
+def _earlier_shards(folder: Folder, shards_of: str) -> dict[int, str]:
+    with suppress(ValueError, KeyError):
+        contents = json.loads(folder.read(CONTENTS) or b"")
+        if contents["shardsOf"] == shards_of:
+            return {int(shard): key for shard, key in contents["shards"].items()}
+    return {}
 
 
-def _shards(data: _DataFiles, result: Result, images: pd.DataFrame) -> dict[int, str]:
-    """The key of each shard's files."""
-    images, features = images.sort_values("row", kind="stable"), result.features
-    table = pa.Table.from_pandas(images, preserve_index=False)
+def _showcases(result: Result) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The files on the cards, those that are explained, and those that edits have brought forward."""
+    files, usable = result.brief, np.flatnonzero(result.is_usable)
+    # An image's place in the order is the pipeline's, wherever a person has moved it.
+    ordered = usable[surest_first(files["confidence"].to_numpy()[usable], files["outlier_score"].to_numpy()[usable])]
+    is_kept = files["duplicate_row"].to_numpy() < 0
 
-    def add(part: tuple[int, np.ndarray]) -> tuple[int, str]:
-        shard, places = part
-        return shard, _shard_files(data, features, shard, table.slice(places[0], len(places)))
+    def shown(ordered: np.ndarray, column: str, categories: int) -> np.ndarray:
+        return ordered[showcase(files[column].to_numpy()[ordered], is_kept[ordered], categories)]
 
-    return dict(overlapped(add, by_shard(images["row"].to_numpy())))
-
-
-def _shard_files(data: _DataFiles, features: Table, shard: int, files: pa.Table) -> str:
-    """Two, so that a search of the paths need not load the thumbnails. They depend on these rows alone."""
-    numbers = {name: files[name].to_numpy() for name in ("row", "width", "height", "size", "image")}
-    paths = files["path"].to_pylist()
-    key = digest(features.name, paths, *numbers.values())
-
-    def facts() -> dict[int, list]:
-        found: dict[int, list] = {}
-        sizes = (numbers[name].tolist() for name in ("width", "height", "size"))
-        for row, path, *known in zip(numbers["row"].tolist(), paths, *sizes, strict=True):
-            found.setdefault(row, [[], *known])[0].append(path)
-        return found
-
-    def thumbnails() -> dict[int, str]:
-        pack = features.load_pack(THUMBNAILS, shard)
-        return _in_base64({row: pack[row % SHARD_ROWS] for row in numbers["row"].tolist()})
-
-    data.add(f"facts{shard}", key, facts)
-    data.add(f"shard{shard}", key, thumbnails)
-    return key
+    # Chosen before edits, so that an edit leaves these files as they are.
+    covers, explained = shown(ordered, "found", COVERED), shown(ordered, "found", EXPLAINED)
+    unmoved = ordered[~(files["moved"] | files["discarded"]).to_numpy()[ordered]]
+    return covers, explained, np.setdiff1d(shown(unmoved, "category", EXPLAINED), explained)
 
 
-def _neighbours(data: _DataFiles, result: Result, is_usable: np.ndarray, ids: object) -> str | None:
+def _neighbours(data: DataFiles, result: Result, is_usable: np.ndarray, ids: object) -> str | None:
     """What the page needs to split a category by itself."""
     if len(is_usable) > SPLIT_IN_PAGE:
         return None
@@ -158,19 +118,20 @@ def _neighbours(data: _DataFiles, result: Result, is_usable: np.ndarray, ids: ob
     return data.add("neighbours", key, lambda: columns.encoded(columns.neighbours(result, is_usable)))
 
 
-def _covers(data: _DataFiles, result: Result, rows: np.ndarray, shards: dict[int, str]) -> str:
+def _covers(data: DataFiles, result: Result, rows: np.ndarray, shards: dict[int, str]) -> str:
     rows = np.sort(rows)
     key = digest(rows, [shards[shard] for shard in np.unique(rows // SHARD_ROWS).tolist()])
-    return data.add("covers", key, lambda: _in_base64(take_packed(result.features, THUMBNAILS, rows)))
+    return data.add("covers", key, lambda: in_base64(take_packed(result.features, THUMBNAILS, rows)))
 
 
-def _evidence(data: _DataFiles, result: Result, places: pd.Index, best: np.ndarray) -> str | None:
+def _evidence(data: DataFiles, result: Result, places: np.ndarray, best: np.ndarray) -> str | None:
     if not result.settings.match.enabled:
         return None
     chosen = np.sort(places[best[places] >= 0][: evidence.pair_limit(result)])
     if not len(chosen):
         return None
-    images, matches = result.files.iloc[chosen], result.files.iloc[best[chosen]]
+    both = result.file_table.rows(np.append(chosen, best[chosen]), ["row", "hash", "keeper", "width", "height"])
+    images, matches = both[: len(chosen)], both[len(chosen) :]
     pairs = [part[name].tolist() for part in (images, matches) for name in ("row", "hash")]
     key = digest(pairs, result.features.name, result.settings.model_dump(include={"seed", "match"}))
     return data.add("evidence", key, partial(evidence.agreements, result, images, matches))

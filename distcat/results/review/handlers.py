@@ -13,7 +13,8 @@ from pydantic import BaseModel, ValidationError
 from tornado.web import Application, HTTPError, RequestHandler
 
 from distcat.errors import DistcatError, UsageError
-from distcat.results.report.write import DATA, page
+from distcat.results.report.data_files import DATA
+from distcat.results.report.write import page
 from distcat.results.review import pictures, questions
 from distcat.results.review.session import Session, Stale
 from distcat.storage.urls import redact
