@@ -6,6 +6,7 @@ from typing import Any
 
 from numba import njit
 from numba.core.caching import FunctionCache
+from numba.extending import register_jitable
 
 
 class _Cache(FunctionCache):
@@ -18,7 +19,13 @@ class _Cache(FunctionCache):
 
 def kernel(function: Callable) -> Any:
     """Serial and without the GIL, since Dask supplies the parallelism. Kept on disk where that is possible."""
-    compiled: Any = njit(nogil=True, error_model="numpy")(function)
+    compiled: Any = njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True)(function)
     with suppress(RuntimeError):  # No folder can be written, as in a read-only container.
         compiled._cache = _Cache(function)
     return compiled
+
+
+def subroutine(function: Callable) -> Any:
+    """A part of a kernel, which may allocate nothing. Called from Python, it stays Python, so less is compiled."""
+    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
+    return register_jitable(error_model="numpy", **options)(function)

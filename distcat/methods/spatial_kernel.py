@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from distcat.methods.compiled import kernel
+from distcat.methods.compiled import kernel, subroutine
 from distcat.methods.lanes import LANES, convert, higher, load, lower, pair_products, spread, store, total, where_below
 
 ONE = 1 << 17  # a cosine, distance or gain of 1; the gains of 4,096 features fit an int32
@@ -37,7 +37,7 @@ class Workspace(NamedTuple):
     transform: np.ndarray  # (4,) float32: the best one, as z -> (a + bi) z + (c + di)
 
 
-@kernel
+@subroutine
 def _widen(descriptors: np.ndarray, count: int, encoding: int, rows: np.ndarray, scales: np.ndarray) -> None:
     offset = 128 if encoding == SIGNED else 0
     for feature in range(count):
@@ -55,14 +55,14 @@ def _widen(descriptors: np.ndarray, count: int, encoding: int, rows: np.ndarray,
         scales[feature] = np.float32(1) / np.sqrt(np.float32(squares + (squares == 0)))
 
 
-@kernel
+@subroutine
 def _products(query: tuple, pairs: np.ndarray, feature: np.uint64, pair: int) -> Any:
     """Four dimensions' share of the dot products of 16 query features with one candidate feature."""
     low, high = spread(pairs[feature, pair]), spread(pairs[feature, pair + 1])
     return pair_products(query[0], low) + pair_products(query[1], high)
 
 
-@kernel
+@subroutine
 def _best_matches(work: Workspace, query_count: int, count: int) -> None:
     """Line 1, keeping only the L best of each row of D. A chain of min and max sorts the keys without a branch."""
     pairs, query_pairs, keys, scales = work.pairs, work.query_pairs, work.keys, work.scales
@@ -98,7 +98,7 @@ def _best_matches(work: Workspace, query_count: int, count: int) -> None:
                 store(keys, level, lane, held)
 
 
-@kernel
+@subroutine
 def _tabulate(work: Workspace, points: np.ndarray, query_count: int, depth: int, measure: int) -> None:
     """Each match's position and gain. For Algorithm 1 that is the largest possible distance, 2, less its own."""
     keys, xs, ys, gains = work.keys, work.xs, work.ys, work.gains
@@ -113,7 +113,7 @@ def _tabulate(work: Workspace, points: np.ndarray, query_count: int, depth: int,
             gains[level, lane] = 2 * ONE - distance if measure == EUCLIDEAN else gain
 
 
-@kernel
+@subroutine
 def _sum_above(inliers: np.ndarray, query_count: int, floor: int, keep: int) -> int:
     """An upper bound on the sum of the `keep` largest gains, which is exact when `floor` is the smallest of them."""
     excess = spread(0)
@@ -122,7 +122,7 @@ def _sum_above(inliers: np.ndarray, query_count: int, floor: int, keep: int) -> 
     return total(excess) + keep * floor
 
 
-@kernel
+@subroutine
 def _kth_largest(inliers: np.ndarray, query_count: int, keep: int) -> int:
     """By bisection, one bit at a time."""
     found, bit = 0, 2 * ONE
@@ -135,12 +135,12 @@ def _kth_largest(inliers: np.ndarray, query_count: int, keep: int) -> int:
     return found
 
 
-@kernel
+@subroutine
 def _best_gain(work: Workspace, draws: np.ndarray, query_count: int, depth: int, tolerance: float, keep: int) -> int:
     """Lines 2 to 10: the largest sum of `keep` inliers' gains under any drawn transform, or 0 without a transform."""
     query, xs, ys, gains, inliers = work.query, work.xs, work.ys, work.gains, work.inliers
     limit = spread(tolerance * tolerance)
-    best = floor = 0
+    best = floor = np.int64(0)  # numba would compile `_sum_above` once more for a literal
     for draw in range(len(draws)):
         # Line 3: two different query features, and one of the L best matches of each.
         one, other = np.uint32(draws[draw, 0] * query_count >> 16), np.uint32(draws[draw, 1] * (query_count - 1) >> 16)
@@ -152,7 +152,7 @@ def _best_gain(work: Workspace, draws: np.ndarray, query_count: int, depth: int,
         dx, dy = xs[other_level, other] - x, ys[other_level, other] - y
         du, dv = query[0, other] - query[0, one], query[1, other] - query[1, one]
         span, query_span = dx * dx + dy * dy, du * du + dv * dv
-        if max(span, query_span) >= np.float32(MAX_SCALE**2) * min(span, query_span):
+        if max(span, query_span) >= np.float32(MAX_SCALE * MAX_SCALE) * min(span, query_span):
             continue
         a, b = (du * dx + dv * dy) / span, (dv * dx - du * dy) / span
         c, d = query[0, one] - (a * x - b * y), query[1, one] - (b * x + a * y)
