@@ -1,7 +1,6 @@
 """What finding copies needs of an image: a signature to search by, and a small picture to compare."""
 
 import functools
-from collections.abc import Iterator
 
 import numpy as np
 from PIL import Image
@@ -19,6 +18,7 @@ _TO_LUMA_CHROMA = np.array([[0.30, 0.59, 0.11], [1.00, -0.84, -0.16], [-0.34, -0
 # (5, SKETCH_SIDE): soft cells, whose contents a crop changes little.
 _CELLS = np.exp(-0.5 * ((np.linspace(-0.5, 0.5, SKETCH_SIDE) - np.linspace(-0.35, 0.35, 5)[:, None]) / 0.12) ** 2)
 _CELLS = (_CELLS / _CELLS.sum(axis=1, keepdims=True)).astype(np.float32)
+_SLOPES = np.gradient(np.eye(SKETCH_SIDE, dtype=np.float32), axis=0)  # as a matrix, which is far quicker to apply
 
 
 def fingerprint(pixels: np.ndarray) -> tuple[np.ndarray, bytes]:
@@ -59,7 +59,7 @@ def outline(sketch: np.ndarray) -> np.ndarray:
     if np.ptp(sketch) < 1:
         return np.zeros(SIGNATURE_LENGTH, np.int8)
     even = cv2.equalizeHist(sketch.astype(np.uint8)) / np.float32(2) + (sketch - sketch.mean()) * (37 / sketch.std())
-    return _embedded([*_layouts(even[None]), *_layouts(even[None, :, ::-1])], OUTLINE_BANDWIDTH)
+    return _embedded(np.concatenate([_layouts(even[None]), _layouts(even[None, :, ::-1])]), OUTLINE_BANDWIDTH)
 
 
 def _signature(square: np.ndarray) -> np.ndarray:
@@ -67,29 +67,36 @@ def _signature(square: np.ndarray) -> np.ndarray:
         return np.zeros(SIGNATURE_LENGTH, np.int8)
     planes = np.tensordot(_TO_LUMA_CHROMA, square.astype(np.float32), (1, 2))
     tint = (_CELLS @ planes @ _CELLS.T).mean(axis=(1, 2)) / [85, 43, 43]
-    return _embedded([np.concatenate([layout, tint]) for layout in _layouts(planes)], BANDWIDTH)
+    return _embedded(np.column_stack([_layouts(planes), [tint] * 4]), BANDWIDTH)
 
 
-def _layouts(planes: np.ndarray) -> Iterator[np.ndarray]:
-    """Where the tones and the edges lie, at each quarter turn. The first plane is the brightness."""
+def _layouts(planes: np.ndarray) -> np.ndarray:
+    """Where the tones and the edges lie, with a row for each quarter turn. The first plane is the brightness."""
     colour = _CELLS @ planes @ _CELLS.T
-    down, across = np.gradient(planes[0])
+    down, across = _SLOPES @ planes[0], planes[0] @ _SLOPES.T
     edges = np.sqrt(_CELLS @ np.abs([across, (across + down) * 0.707, down, (across - down) * 0.707]) @ _CELLS.T)
     strength, tint = edges.mean(axis=0, keepdims=True), colour.mean(axis=(1, 2), keepdims=True)
     maps = np.concatenate(
         [_unit(colour - tint), 0.7 * _unit(strength - strength.mean()), 0.7 * _unit(edges - strength)]
     )
-    for _ in range(4):
-        yield maps.ravel()
-        maps = np.rot90(maps, axes=(1, 2))[[*range(len(maps) - 4), -2, -1, -4, -3]]  # edges change direction too
+    return maps.take(_turns(maps.shape))
 
 
-def _embedded(layouts: list[np.ndarray], bandwidth: float) -> np.ndarray:
+@functools.cache
+def _turns(shape: tuple[int, ...]) -> np.ndarray:
+    """(4, size) where the maps' values lie at each quarter turn. The last four maps are of edges, which turn too."""
+    turns = [np.arange(np.prod(shape)).reshape(shape)]
+    for _ in range(3):
+        turns.append(np.rot90(turns[-1], axes=(1, 2))[[*range(shape[0] - 4), -2, -1, -4, -3]])
+    return np.reshape(turns, (4, -1))
+
+
+def _embedded(layouts: np.ndarray, bandwidth: float) -> np.ndarray:
     """Random Fourier features (Rahimi and Recht, 2007), summed over the layouts.
 
     The cosine of two such sums is about a Gaussian of the distance between their nearest layouts.
     """
-    angles = np.stack(layouts) @ _frequencies(len(layouts[0]), bandwidth)
+    angles = layouts @ _frequencies(len(layouts[0]), bandwidth)
     signature = np.concatenate([np.cos(angles), np.sin(angles)], axis=1).sum(axis=0)
     return np.round(signature * (127 / np.abs(signature).max())).astype(np.int8)
 
