@@ -5,12 +5,15 @@ python -m benchmarks.decoding
 
 import io
 import time
+from functools import cache
+from pathlib import Path
 
 import numpy as np
 from PIL import ExifTags, Image
 
 from benchmarks.data import labelled_files
 from distcat.features.decoding import decode
+from distcat.methods.opencv import cv2
 from distcat.settings import FeatureSettings
 
 SIDE = FeatureSettings().side
@@ -21,11 +24,25 @@ def camera_file(seed: int) -> bytes:
     photo = Image.new("RGB", (4000, 3000))
     for number, (path, _) in enumerate(labelled_files("scenes8", seed)[:48]):
         photo.paste(Image.open(path).resize((500, 500)), (number % 8 * 500, number // 8 * 500))
-    grain = np.random.default_rng(seed).integers(-3, 4, (3000, 4000, 1), np.int16)
+    return _grainy_jpeg(np.asarray(photo), 3, orientation=6 if seed % 2 else 1)
+
+
+def enlarged_file(path: Path) -> bytes:
+    """A picture at 4000 x 3000. More grain stands in for the detail that it lacks, since decoding pays by the byte."""
+    with Image.open(path) as image:
+        return _grainy_jpeg(cv2.resize(np.asarray(image.convert("RGB")), (4000, 3000)), 7, orientation=1)
+
+
+def _grainy_jpeg(pixels: np.ndarray, levels: int, orientation: int) -> bytes:
     exif, file = Image.Exif(), io.BytesIO()
-    exif[ExifTags.Base.Orientation] = 6 if seed % 2 else 1
-    Image.fromarray((np.asarray(photo) + grain).clip(0, 255).astype(np.uint8)).save(file, "JPEG", quality=90, exif=exif)
+    exif[ExifTags.Base.Orientation] = orientation
+    Image.fromarray(cv2.add(pixels, _grain(levels), dtype=cv2.CV_8U)).save(file, "JPEG", quality=90, exif=exif)
     return file.getvalue()
+
+
+@cache
+def _grain(levels: int) -> np.ndarray:
+    return np.random.default_rng(0).integers(-levels, levels + 1, (3000, 4000, 1), np.int8).repeat(3, axis=2)
 
 
 def pillow(content: bytes) -> None:

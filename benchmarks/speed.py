@@ -1,6 +1,14 @@
-"""The whole process beside the baseline on the same cores, one worker beside two, starting, and estimates."""
+"""The whole process beside the baseline on the same cores, one worker beside two, starting, and estimates.
+
+python -m benchmarks.speed baseline --presets default                 Caltech-101/30
+python -m benchmarks.speed baseline --presets fast --set caltech101
+python -m benchmarks.speed cameras --presets default                  1,000 twelve-megapixel JPEGs, which take 3 GB
+python -m benchmarks.speed workers
+python -m benchmarks.speed starting                                   100 images, on a fresh machine and again
+"""
 
 import argparse
+import os
 import sys
 import tempfile
 from pathlib import Path
@@ -16,20 +24,35 @@ from benchmarks.commands import (
     measured,
     stage_seconds,
 )
-from benchmarks.data import disguise, labelled_files
+from benchmarks.data import Pairs, disguise, labelled_files
+from benchmarks.decoding import enlarged_file
 from distcat.methods.metrics import agreement
 
 
-def against_baseline(scratch: Path, name: str, presets: list[str]) -> None:
+def warm_up(scratch: Path, presets: list[str]) -> None:
+    """Prepares the models and compiles the kernels, which a machine does once."""
+    images, _ = disguise(labelled_files("caltech101-1")[:100], scratch / "warm-up")
+    for preset in presets:
+        distcat("run", images, "-o", images.with_name(preset), "--preset", preset)
+
+
+def camera_files(scratch: Path, pairs: Pairs) -> Pairs:
+    files = [(scratch / f"{number}.jpg", label) for number, (_, label) in enumerate(pairs)]
+    size = sum(file.write_bytes(enlarged_file(source)) for (file, _), (source, _) in zip(files, pairs, strict=True))
+    print(f"{len(files):,} files of {size / len(files) / 1e6:.1f} MB", flush=True)
+    return files
+
+
+def against_baseline(scratch: Path, name: str, pairs: Pairs, presets: list[str], python: str) -> None:
     """Each preset runs before the baseline and after it, so that a drift in the machine's speed evens out."""
-    pairs = labelled_files(name)
+    warm_up(scratch, presets)
     (images, labels), k = disguise(pairs, scratch), len({label for _, label in pairs})
 
     def sort(preset: str, run: Path) -> Cost:
         return distcat("run", images, "-o", run, "-k", k, "--preset", preset)
 
     before = {preset: sort(preset, scratch / f"{preset}-before").seconds for preset in presets}
-    theirs = measured(sys.executable, "-m", "benchmarks.baseline", images, "-o", scratch / "baseline.csv", "-k", k)
+    theirs = measured(python, "-m", "benchmarks.baseline", images, "-o", scratch / "baseline.csv", "-k", k)
     table = pd.read_csv(scratch / "baseline.csv").merge(pd.read_csv(labels), on="path")
     accuracy = agreement(pd.factorize(table["label"])[0], table["category"].to_numpy())["accuracy"]
     print(f"{name}, baseline: {theirs.seconds:.1f} s, accuracy {accuracy:.3f}", flush=True)
@@ -47,9 +70,10 @@ def against_baseline(scratch: Path, name: str, presets: list[str]) -> None:
         )
 
 
-def one_worker_and_two(scratch: Path, name: str) -> None:
+def one_worker_and_two(scratch: Path, pairs: Pairs) -> None:
     """One, two, two and one, so that drift evens out. Two workers also see other names, in another order."""
-    pairs, seconds, categories = labelled_files(name), [], []
+    warm_up(scratch, ["default"])
+    seconds, categories = [], []
     for turn, (workers, order) in enumerate([(1, 1), (2, -1), (2, -1), (1, 1)]):
         (images, labels), run = disguise(pairs[::order], scratch / str(turn)), scratch / str(turn) / "run"
         seconds.append(distcat("run", images, "-o", run, "--workers", workers).seconds)
@@ -59,30 +83,45 @@ def one_worker_and_two(scratch: Path, name: str) -> None:
 
 
 def starting(scratch: Path) -> None:
+    """A fresh machine has the downloaded weights, but no prepared model and no compiled kernel."""
+    from huggingface_hub.constants import HF_HUB_CACHE
+
     images, _ = disguise(labelled_files("caltech101-1")[:100], scratch)
-    distcat("run", images, "-o", scratch / "first")  # Prepares the model and compiles the kernels, once for a machine.
-    print(f"100 images: {distcat('run', images, '-o', scratch / 'run').seconds:.1f} s")
+    warm_up(scratch, ["default"])
+    empty = {name: str(scratch / name) for name in ("NUMBA_CACHE_DIR", "XDG_CACHE_HOME")}  # The second is Linux's.
+    env = os.environ | empty | {"HF_HUB_CACHE": HF_HUB_CACHE}
+    first, second = (distcat("run", images, "-o", scratch / run, env=env).seconds for run in ("first", "run"))
+    print(f"100 images: {first:.1f} s on a fresh machine, and then {second:.1f} s")
     for arguments in ["--help"], ["status", scratch / "run"]:
         print(f"{arguments[0]}: {min(distcat(*arguments).seconds for _ in range(3)):.2f} s", flush=True)
 
 
-def estimates(scratch: Path, name: str, presets: list[str]) -> None:
-    images, _ = disguise(labelled_files(name), scratch)
+def estimates(scratch: Path, pairs: Pairs, presets: list[str]) -> None:
+    images, _ = disguise(pairs, scratch)
     for preset in presets:
         against_estimate(images, scratch / preset, preset)
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("parts", nargs="*", default=["starting", "baseline", "workers"])
     parser.add_argument("--set", default="caltech101-30")
+    parser.add_argument("--files", type=int, help="use only so many of the set")
     parser.add_argument("--presets", nargs="+", default=["default", "fast"])
+    parser.add_argument("--python", default=sys.executable, help="one that has the baseline's libraries")
     asked = parser.parse_args()
+    pairs = labelled_files(asked.set)[: asked.files]
+
+    def cameras(scratch: Path) -> None:
+        files = camera_files(scratch, pairs[: asked.files or 1000])
+        against_baseline(scratch, "twelve megapixels", files, asked.presets, asked.python)
+
     parts = {
         "starting": starting,
-        "baseline": lambda scratch: against_baseline(scratch, asked.set, asked.presets),
-        "estimates": lambda scratch: estimates(scratch, asked.set, asked.presets),
-        "workers": lambda scratch: one_worker_and_two(scratch, asked.set),
+        "baseline": lambda scratch: against_baseline(scratch, asked.set, pairs, asked.presets, asked.python),
+        "cameras": cameras,
+        "estimates": lambda scratch: estimates(scratch, pairs, asked.presets),
+        "workers": lambda scratch: one_worker_and_two(scratch, pairs),
     }
     for part in asked.parts:
         with tempfile.TemporaryDirectory() as scratch:
