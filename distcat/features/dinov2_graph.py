@@ -20,6 +20,8 @@ from distcat.features.transformer import (
 
 PIXEL_MEAN = np.array([0.485, 0.456, 0.406], np.float32) * 255
 PIXEL_DEVIATION = np.array([0.229, 0.224, 0.225], np.float32) * 255
+POSITIONS = "embeddings.position_embeddings"
+_TRAINING_OFFSET = 0.1  # patches that DINOv2's own code adds to a grid's side as it interpolates
 
 
 def build_model(config: dict[str, Any], weights: Weights, late: np.ndarray | None, *, int8: bool) -> ModelProto:
@@ -50,6 +52,21 @@ def build_model(config: dict[str, Any], weights: Weights, late: np.ndarray | Non
     )
 
 
+def coarse_positions(table: np.ndarray, side: int) -> np.ndarray:
+    """The (1, 1 + patches, width) position embeddings as training sampled them for `side` by `side` patches.
+
+    The published table is fine and rough, so a grid that training never used meets values that it never saw.
+    Interpolating from the 7 by 7 of its small crops suits small pictures far better.
+    """
+    from distcat.methods.opencv import cv2
+
+    fine, width = round((table.shape[1] - 1) ** 0.5), table.shape[2]
+    scale = (side + _TRAINING_OFFSET) / fine
+    shares = cv2.resize(np.eye(fine), None, fx=1, fy=scale, interpolation=cv2.INTER_CUBIC)  # (side, fine)
+    patches = np.einsum("ri,cj,ijw->rcw", shares, shares, table[0, 1:].reshape(fine, fine, width), optimize=True)
+    return np.concatenate([table[:, :1], patches.reshape(1, -1, width)], axis=1, dtype=table.dtype)
+
+
 def _embed(graph: Graph, weights: Weights) -> str:
     kernel, bias = layer_of(weights, "embeddings.patch_embeddings.projection")
     width, _, patch, _ = kernel.shape
@@ -64,7 +81,7 @@ def _embed(graph: Graph, weights: Weights) -> str:
     x = graph.add("Reshape", x, np.array([1, -1, PATCH * PATCH * 3]))
     x = graph.add("MatMul", graph.add("Cast", x, to=TensorProto.FLOAT), kernel.reshape(width, -1).T)
 
-    table = weights["embeddings.position_embeddings"][0]
+    table = weights[POSITIONS][0]
     offsets = centred(table[1:] + bias - (kernel * PIXEL_MEAN).sum(axis=(1, 2, 3)), -1)
     x = graph.add("Add", x, _resampled(graph, offsets, rows, columns))
     return graph.add("Concat", centred(weights["embeddings.cls_token"] + table[0], -1), x, axis=1)
