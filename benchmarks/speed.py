@@ -31,7 +31,7 @@ from distcat.methods.metrics import agreement
 
 def warm_up(scratch: Path, presets: list[str]) -> None:
     """Prepares the models and compiles the kernels, which a machine does once."""
-    images, _ = disguise(labelled_files("caltech101-1")[:100], scratch / "warm-up")
+    images, _ = disguise(labelled_files("caltech101-1")[:20], scratch / "warm-up")
     for preset in presets:
         distcat("run", images, "-o", images.with_name(preset), "--preset", preset)
 

@@ -18,7 +18,7 @@ _TO_LUMA_CHROMA = np.array([[0.30, 0.59, 0.11], [1.00, -0.84, -0.16], [-0.34, -0
 # (5, SKETCH_SIDE): soft cells, whose contents a crop changes little.
 _CELLS = np.exp(-0.5 * ((np.linspace(-0.5, 0.5, SKETCH_SIDE) - np.linspace(-0.35, 0.35, 5)[:, None]) / 0.12) ** 2)
 _CELLS = (_CELLS / _CELLS.sum(axis=1, keepdims=True)).astype(np.float32)
-_SLOPES = np.gradient(np.eye(SKETCH_SIDE, dtype=np.float32), axis=0)  # as a matrix, which is far quicker to apply
+_SLOPES = np.array(np.gradient(np.eye(SKETCH_SIDE), axis=0), np.float32)  # as a matrix, which is far quicker to apply
 
 
 def fingerprint(pixels: np.ndarray) -> tuple[np.ndarray, bytes]:

@@ -140,7 +140,7 @@ def _best_gain(work: Workspace, draws: np.ndarray, query_count: int, depth: int,
     """Lines 2 to 10: the largest sum of `keep` inliers' gains under any drawn transform, or 0 without a transform."""
     query, xs, ys, gains, inliers = work.query, work.xs, work.ys, work.gains, work.inliers
     limit = spread(tolerance * tolerance)
-    best = floor = np.int64(0)  # numba would compile `_sum_above` once more for a literal
+    best = floor = 0
     for draw in range(len(draws)):
         # Line 3: two different query features, and one of the L best matches of each.
         one, other = np.uint32(draws[draw, 0] * query_count >> 16), np.uint32(draws[draw, 1] * (query_count - 1) >> 16)
