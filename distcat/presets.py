@@ -31,7 +31,7 @@ _CLASSIC = {
 
 PRESETS: dict[str, dict[str, Any]] = {
     "default": {},
-    "fast": {"features.side": 140, "features.max_features": 48, "features.dimensions": 64},
+    "fast": {"features.side": 126, "features.position_grid": 7, "features.max_features": 48, "features.dimensions": 64},
     "best": {"features.kind": "dinov2_siglip"},
     "classic": _CLASSIC,
     "paper": {
