@@ -34,6 +34,9 @@ class FeatureSettings(Section):
         default=168, ge=28, le=2048, description="Pixels: of a square picture for DINOv2; the longer side for keypoints"
     )
     max_features: int = Field(default=96, ge=2, le=4096, description="The most patches or keypoints kept for an image")
+    position_grid: Annotated[Annotated[int, Field(ge=2, le=64)] | None, BeforeValidator(_or_none)] = Field(
+        default=None, description="Side of the grid that DINOv2's position embeddings are first reduced to"
+    )
     late_patches: Annotated[PositiveInt | None, BeforeValidator(_or_none)] = Field(
         default=None, description="Gives format 1's features, of so many patches nearest the centre"
     )

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
@@ -60,14 +61,16 @@ def execute(
     request: "Request", client: "Client | None", scheduler: str | None, workers: int | None, detach: bool, shown: bool
 ) -> None:
     from distcat.cluster.tasks import Cluster
+    from distcat.methods.precompile import precompiling
     from distcat.progress import Progress
 
     progress = Progress(shown)
     with Cluster(progress, client, scheduler, workers, device=request.device) as cluster:
         if not detach:
-            from distcat.pipeline import drive
+            with nullcontext() if client or scheduler else precompiling():  # First, so that the imports overlap it.
+                from distcat.pipeline import drive
 
-            drive(request, cluster, progress)
+                drive(request, cluster, progress)
         elif client or scheduler:
             from distcat.cluster.detach import submit
             from distcat.pipeline import drive, model_to_send

@@ -80,7 +80,7 @@ class Entry:
         return resolve_name(f"distcat.features.{self.location}")
 
 
-_NETWORK = ("model", "precision", "dimensions", "late_patches")
+_NETWORK = ("model", "precision", "dimensions", "late_patches", "position_grid")
 BACKBONES = {
     "dinov2": Entry("dinov2:Dinov2", 1, _NETWORK, patch=14, vector_width=384, widest_vector=1536, has_gpu_form=True),
     "dinov2_central": Entry(

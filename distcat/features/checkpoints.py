@@ -32,10 +32,13 @@ def has_graph(config: dict[str, Any]) -> bool:
 def read_checkpoints(settings: FeatureSettings) -> Checkpoints:
     """Of each model that the backbone runs."""
     names = [name for name in ("model", "text_model") if name in backbone_of(settings).reads]
-    return {name: read_checkpoint(getattr(settings, name), is_text_model=name == "text_model") for name in names}
+    return {
+        name: read_checkpoint(getattr(settings, name), settings.position_grid, is_text_model=name == "text_model")
+        for name in names
+    }
 
 
-def read_checkpoint(model: str, *, is_text_model: bool = False) -> bytes:
+def read_checkpoint(model: str, position_grid: int | None = None, *, is_text_model: bool = False) -> bytes:
     import ml_dtypes  # noqa: F401 (it teaches NumPy bfloat16)
     from safetensors import safe_open
     from safetensors.numpy import save
@@ -48,7 +51,17 @@ def read_checkpoint(model: str, *, is_text_model: bool = False) -> bytes:
             names = stored.keys()
             tower = [name for name in names if name.startswith(_TOWER)]
             weights = {name: stored.get_tensor(name) for name in tower or names}
+        if position_grid and has_graph(config):
+            _coarsen_positions(config, weights, position_grid)
         return save(weights, {"distcat": json.dumps([config, preprocessor])})
+
+
+def _coarsen_positions(config: dict[str, Any], weights: dict[str, Any], side: int) -> None:
+    from distcat.features.dinov2_graph import POSITIONS, coarse_positions
+
+    [name] = (name for name in weights if name.endswith(POSITIONS))
+    weights[name] = coarse_positions(weights[name].astype("float32"), side)
+    config["image_size"] = side * BACKBONES["dinov2"].patch
 
 
 def configuration(checkpoint: bytes) -> tuple[dict[str, Any], dict[str, Any]]:

@@ -16,7 +16,8 @@ class _NoGraph(DistcatError):
 
 def prepare_model(settings: FeatureSettings) -> bytes:
     """The serialised ONNX graph, or else a checkpoint. The same weights always give the same bytes."""
-    variant = settings.precision, late_patches(settings).tolist() if settings.late_patches else None
+    late = late_patches(settings).tolist() if settings.late_patches else None
+    variant = settings.precision, late, settings.position_grid
 
     def convert(files: list[Path]) -> bytes:
         return _convert(files, settings)
@@ -30,11 +31,13 @@ def prepare_model(settings: FeatureSettings) -> bytes:
 def _convert(files: list[Path], settings: FeatureSettings) -> bytes:
     from safetensors.numpy import load_file
 
-    from distcat.features.dinov2_graph import build_model
+    from distcat.features.dinov2_graph import POSITIONS, build_model, coarse_positions
 
     config = json.loads(files[0].read_bytes())
     if not has_graph(config):
         raise ValueError("features.late_patches needs a plain DINOv2") if settings.late_patches else _NoGraph
     weights = {name.removeprefix("dinov2."): value.astype("float32") for name, value in load_file(files[1]).items()}
+    if settings.position_grid:
+        weights[POSITIONS] = coarse_positions(weights[POSITIONS], settings.position_grid)
     late = late_patches(settings) if settings.late_patches else None
     return build_model(config, weights, late, int8=settings.precision == "int8").SerializeToString()

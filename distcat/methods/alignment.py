@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from distcat.methods.compiled import kernel
+from distcat.methods.compiled import kernel, subroutine
 from distcat.methods.opencv import cv2
 
 UNMOVED = np.array([[1.0, 1.0], [0.0, 0.0]])
@@ -86,7 +86,7 @@ def overhang(placement: np.ndarray) -> float:
     return min(beyond.max(), -beyond.min())
 
 
-@kernel
+@subroutine
 def _pixel_map(size_a: int, size_b: int, scale: float, shift: float) -> tuple[float, float, int, int]:
     """On one axis, pixel p of `a` lies at step * p + origin in `b`, clear of both borders for start <= p < stop."""
     step = scale * size_b / size_a
@@ -105,20 +105,44 @@ def overlay(a: np.ndarray, b: np.ndarray, placement: np.ndarray) -> tuple[np.nda
 
 def refine(a: np.ndarray, b: np.ndarray, placement: np.ndarray) -> np.ndarray | None:
     """Gauss-Newton steps on the squared difference of two planes (Lucas and Kanade, 1981). None if they stray."""
-    system = np.empty((4, 5))
-    for _ in range(8):
-        _normal_equations(a, b, placement, system)
-        damping = 1e-4 * np.trace(system) + 1  # holds still what a plain picture leaves open
-        step = np.linalg.solve(system[:, :4] + damping * np.eye(4), system[:, 4]).reshape(2, 2)
-        placement = placement + step * placement[0]
-        if np.abs(placement - UNMOVED).max() > MAX_CHANGE:
-            return None
-        if np.abs(step).max() * max(a.shape) < 0.1:
-            break
-    return placement
+    placement = np.array(placement, order="C")
+    return placement if _descend(a, b, placement, np.empty((4, 5))) else None
 
 
 @kernel
+def _descend(a: np.ndarray, b: np.ndarray, placement: np.ndarray, system: np.ndarray) -> bool:
+    """Moves `placement`, and says whether it stayed within bounds."""
+    for _ in range(8):
+        _normal_equations(a, b, placement, system)
+        _solve_damped(system)
+        longest = 0.0
+        for axis in range(2):
+            scale, stretch, shift = placement[0, axis], system[axis, 4], system[2 + axis, 4]
+            placement[0, axis] += stretch * scale
+            placement[1, axis] += shift * scale
+            if abs(placement[0, axis] - 1) > MAX_CHANGE or abs(placement[1, axis]) > MAX_CHANGE:
+                return False
+            longest = max(longest, abs(stretch), abs(shift))
+        if longest * max(a.shape[0], a.shape[1]) < 0.1:
+            break
+    return True
+
+
+@subroutine
+def _solve_damped(system: np.ndarray) -> None:
+    """Gauss-Jordan elimination, which leaves the step in the last column. A positive definite J'J needs no pivoting."""
+    # The damping holds still what a plain picture leaves open.
+    damping = 1e-4 * (system[0, 0] + system[1, 1] + system[2, 2] + system[3, 3]) + 1
+    for i in range(4):
+        pivot = system[i, i] + damping
+        for j in range(i + 1, 5):
+            system[i, j] /= pivot
+            for other in range(4):
+                if other != i:
+                    system[other, j] -= system[other, i] * system[i, j]
+
+
+@subroutine
 def _normal_equations(a: np.ndarray, b: np.ndarray, placement: np.ndarray, system: np.ndarray) -> None:
     """Fills (4, 5) with J'J beside J'(a - b), where J is how `a` changes with each number of a placement."""
     height, width = a.shape

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from safetensors.numpy import load_file
+from safetensors.numpy import load_file, save_file
 from scipy.special import erf, expit, softmax
 from skimage import data
 
@@ -17,6 +17,7 @@ from distcat.errors import DistcatError
 from distcat.features import dinov2_model, models
 from distcat.features.dinov2 import Dinov2, resize
 from distcat.features.dinov2_central import late_patches
+from distcat.features.dinov2_graph import POSITIONS, coarse_positions
 from distcat.features.dinov2_model import prepare_model
 from distcat.settings import FeatureSettings
 from tests.tiny_model import write_tiny_model
@@ -82,6 +83,16 @@ def test_the_graph_agrees_with_the_plain_formulas(tmp_path, precision, cosine, s
     tokens = Dinov2(settings, prepare_model(settings)).tokens(square)
     plain = plain_tokens(load_file(folder / "model.safetensors"), square, late_patches(settings))
     assert (tokens * plain).sum(axis=1).min() > cosine
+
+
+def test_a_position_grid_gives_the_graph_those_positions(settings):
+    coarse, square = settings.model_copy(update={"position_grid": 7}), resize(PHOTO, 16, 16)
+    weights = load_file(f"{settings.model}/model.safetensors")
+    weights[POSITIONS] = coarse_positions(weights[POSITIONS], 7)
+    found = Dinov2(coarse, prepare_model(coarse)).tokens(square)
+    assert not np.allclose(found, Dinov2(settings, prepare_model(settings)).tokens(square), atol=1e-3)
+    save_file(weights, f"{settings.model}/model.safetensors")
+    assert np.array_equal(found, Dinov2(settings, prepare_model(settings)).tokens(square))
 
 
 def test_the_late_patches_are_those_nearest_the_centre():

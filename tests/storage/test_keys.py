@@ -35,7 +35,7 @@ def test_a_backbones_key_has_every_feature_setting_that_changes_its_features():
 
 def test_no_default_changes_unnoticed():
     """Keys leave defaults out. Where one changes, raise the version of each recipe that reads it."""
-    assert digest(Settings().model_dump()) == "7e4c26e632347a2de256"
+    assert digest(Settings().model_dump()) == "83501f50d126534826c6"
 
 
 @pytest.mark.parametrize(
