@@ -1,4 +1,4 @@
-"""Any number of real image files, as views of the labelled sets: each a crop, turned a little and perhaps mirrored."""
+"""Any number of real image files, as views of the ten sets: each a crop, turned a little and perhaps mirrored."""
 
 import csv
 import random
@@ -7,7 +7,7 @@ from pathlib import Path
 
 from PIL import Image, ImageOps
 
-from benchmarks.data import labelled_files
+from benchmarks.data import SETS, labelled_files
 from benchmarks.others import file_name
 
 
@@ -24,7 +24,7 @@ def write_view(source: Path, target: Path) -> None:
 
 def write_views(folder: Path, numbers: range) -> Path:
     """Returns the labels file."""
-    pairs = [pair for name in ("caltech101", "scenes8", "coil20") for pair in labelled_files(name)]
+    pairs = [(file, f"{name}.{label}") for name in SETS for file, label in labelled_files(name)]
     sources, classes = zip(*random.Random(numbers.start).choices(pairs, k=len(numbers)), strict=True)
     targets = [file_name(folder, number) for number in numbers]
     with ProcessPoolExecutor() as pool:

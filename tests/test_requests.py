@@ -34,7 +34,8 @@ def test_a_job_and_its_repeat_make_a_bounded_number_of_requests(s3, requests, so
         return photos, [request for request in requests if "/run" in request.path and not LEASE.search(request.path)]
 
     photos, of_the_run = job()
-    for_one_shard = [request for request in of_the_run if re.search(r"/(c\.|shard)?1\b", request.path)]
+    by_shard = [request for request in of_the_run if not re.search("/(shortlist|edges)-", request.path)]
+    for_one_shard = [request for request in by_shard if re.search(r"/(c\.|shard|facts)?1\b", request.path)]
     assert len(photos) == 24
     assert photos.total() <= 24 + 1 + 3 * 8  # The scan looks at one, and the driver and each worker try a few.
     assert 0 < len(for_one_shard) <= 32

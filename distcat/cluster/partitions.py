@@ -26,6 +26,7 @@ _TASK_ROWS = 256 * SHARD_ROWS
 
 
 def build_index(job: Job, stage: str, table: Table, space: Space, images: Images) -> Index:
+    """Its chunks that are stored already are kept."""
     learned = table.scratch("centres").once(partial(_learn, job, stage, space, images))
     centres, homes = learned.summary()["centres"], _homes(job, stage, learned, space, images)
     partitions, origins = _members(homes, math.ceil(_OVERSIZE * len(images) / len(centres)))

@@ -57,6 +57,14 @@ def search(job: Job, stage: str, table: Table, question: Question, index: Index 
     return write_edges(table, question.images, Shortlists(question.queries, Matches(*found, None)))
 
 
+def gathered(job: Job, stage: str, table: Table, question: Question) -> Shortlists:
+    """What `search` finds, on the driver. It makes an index of its own where that pays."""
+    if not question.needs_index:
+        return Shortlists(question.queries, Matches(*_in_passes(job, stage, table, question, None), None))
+    index = partitions.build_index(job, stage, table.scratch("index"), question.space, question.images)
+    return Shortlists.joined([load() for load in search(job, stage, table.scratch("found"), question, index).loaders])
+
+
 def _partition_by_partition(job: Job, stage: str, table: Table, question: Question, index: Index) -> list[int]:
     """A task's queries lie near each other, and so probe the same lists. Returns the parts' sizes."""
     spans = index.spans(min(question.task_queries(), math.ceil(len(question.images) / 8)))

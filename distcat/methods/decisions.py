@@ -13,7 +13,7 @@ from typing import Literal, TypeVar
 
 import numpy as np
 
-from distcat.methods.assignments import Assignments, mapped, most_common, no_ids
+from distcat.methods.assignments import Assignments, find, mapped, most_common, no_ids
 
 CLASSIFY = "classify"  # The `page` of that command's entries, so that each replaces the last.
 
@@ -50,7 +50,9 @@ class Entry:
     is_lost: bool = False
     discarded: np.ndarray = field(default_factory=no_ids)
     restored: np.ndarray = field(default_factory=no_ids)
-    displaced: np.ndarray = field(default_factory=no_ids)  # The images that the entry it undoes had put elsewhere.
+    # The images that it, or the entry that it undoes, put elsewhere. With each, one that it left behind, or else 0.
+    displaced: np.ndarray = field(default_factory=no_ids)
+    left_behind: np.ndarray = field(default_factory=no_ids)
     words: str = ""  # What it does, in the names of its time.
     time: str = ""
     revision: int = 0  # of its page's draft
@@ -140,7 +142,7 @@ class Replay:
             if len(steps) - done <= self._most:
                 self._checkpoints.append((done, self._decided.copy()))
             for original, by in built_on:
-                entry = _without(entry, original, by.displaced, self._assignments, self._decided)
+                entry = _without(entry, original, by, self._assignments, self._decided)
             _apply(entry, self._assignments, self._decided)
         self._steps = steps
         return self._decided.copy()
@@ -228,15 +230,16 @@ def _state(entry: Entry, assignments: Assignments, decided: Decided) -> None:
     _take_over(decided, {label: latest for label, latest in namesakes.items() if label != latest})
 
 
-def _without(entry: Entry, undone: Entry, displaced: np.ndarray, assignments: Assignments, decided: Decided) -> Entry:
+def _without(entry: Entry, undone: Entry, by: Entry, assignments: Assignments, decided: Decided) -> Entry:
     """The entry as if `undone` had never been made. It states whole categories, and so repeats what that one did.
 
-    The images that `undone` displaced go with most of those that they are now among, and its names lapse.
+    The images that `undone` displaced go with most of those that they are now among, and its names lapse. Under a later
+    cut they may be among strangers, and so go with the images that they left behind.
     """
     if entry.page == CLASSIFY:  # It builds on no category.
         return entry
     is_displaced = np.zeros(len(decided.labels), bool)
-    is_displaced[assignments.present(displaced)] = True
+    is_displaced[assignments.present(by.displaced)] = True
     is_displaced &= decided.moved_by < undone.number
     sizes = dict(zip(*np.unique(decided.labels[~is_displaced], return_counts=True), strict=True))
     names = {statement.name for statement in undone.statements}
@@ -253,7 +256,11 @@ def _without(entry: Entry, undone: Entry, displaced: np.ndarray, assignments: As
             return Statement("anchor", statement.members, statement.moved)
         labels, counts = np.unique(core, return_counts=True)
         taken_in = [label for label, count in zip(labels.tolist(), counts, strict=True) if 2 * count > sizes[label]]
-        joining = assignments.ids[is_displaced & np.isin(decided.labels, taken_in)]
+        if entry.cut == assignments.cut:
+            joining = assignments.ids[is_displaced & np.isin(decided.labels, taken_in)]
+        else:
+            fellows = assignments.present(by.displaced[np.isin(by.left_behind, statement.members[stays])])
+            joining = assignments.ids[fellows[is_displaced[fellows]]]
         statement = replace(statement, members=np.concatenate([statement.members[stays], joining]))
         if not statement.replaces:
             return statement
@@ -339,6 +346,15 @@ def settle(assignments: Assignments, journal: list[Entry], replay: Replay | None
     held = {label: decided.own[label] for label in np.unique(decided.labels).tolist() if label in decided.own}
     names = {assignments.numbers[label]: statement.name for label, statement in held.items() if statement.name}
     return Categories(assignments, decided, mapped(decided.labels, assignments.numbers, decided.labels), names)
+
+
+def displacement(before: Categories, after: Categories) -> tuple[np.ndarray, np.ndarray]:
+    """The images whose number differs, and for each the surest that stayed where it was, or 0 where none did."""
+    ids, has_left = before.assignments.ids, before.numbers != after.numbers
+    stayed = np.flatnonzero(~has_left & np.isin(before.numbers, before.numbers[has_left]))
+    stayed = stayed[np.argsort(-before.decided.confidence[stayed], kind="stable")]
+    numbers, first = np.unique(before.numbers[stayed], return_index=True)
+    return ids[has_left], np.append(ids[stayed[first]], np.uint64(0))[find(numbers, before.numbers[has_left])]
 
 
 def _numbered(assignments: Assignments, decided: Decided) -> Assignments:

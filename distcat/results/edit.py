@@ -1,6 +1,9 @@
 """`distcat edit`: check a file of edits against the run, add it to the journal, and publish again."""
 
+from dataclasses import replace
+
 from distcat.errors import DistcatError, UsageError
+from distcat.methods.decisions import displacement
 from distcat.results.edits_file import Edits, EditsFile, read_edits
 from distcat.results.entries import Note, with_edits
 from distcat.results.history import to_undo, what
@@ -39,6 +42,10 @@ def is_current(folder: Folder, now: Standing) -> bool:
 def record(folder: Folder, now: Standing, after: Standing) -> None:
     """For the holder of the lease."""
     for entry in after.journal[len(now.journal) :]:
+        if entry.undoes is None:  # Taking it back after another cut needs to know what it did under this one.
+            alone = after if entry is after.journal[-1] else now.after(entry)
+            displaced, left_behind = displacement(now.categories, alone.categories)
+            entry = replace(entry, displaced=displaced, left_behind=left_behind)
         write_entry(folder, entry)
 
 

@@ -9,7 +9,17 @@ from itertools import count
 import numpy as np
 
 from distcat.methods.assignments import no_ids
-from distcat.methods.decisions import Categories, Entry, Statement, entry_of, images, in_force, settle, take_backs
+from distcat.methods.decisions import (
+    Categories,
+    Entry,
+    Statement,
+    displacement,
+    entry_of,
+    images,
+    in_force,
+    settle,
+    take_backs,
+)
 from distcat.results.by_hand import in_current_numbers
 from distcat.results.edits_file import IMAGE_ID, EditsFile, find_paths, refusal
 from distcat.results.result import Result, default_name
@@ -107,12 +117,15 @@ def _taking_back(now: Standing, number: int) -> Entry:
     standing = in_force(journal, assignments.cut)
     if journal[number] not in standing or not any(number < later.seen for later in standing):
         return entry
+    if (undone := journal[number]).cut != assignments.cut:  # The categories that it changed cannot be made again.
+        return replace(entry, seen=len(journal), displaced=undone.displaced, left_behind=undone.left_behind)
     # Each has the entries that take back others, so that only this one differs.
     without, with_it = (
         settle(now.categories.assignments, [one for one in journal if one.number < end or one.undoes is not None])
         for end in (number, number + 1)
     )
-    return replace(entry, seen=len(journal), displaced=assignments.ids[without.numbers != with_it.numbers])
+    displaced, left_behind = displacement(without, with_it)
+    return replace(entry, seen=len(journal), displaced=displaced, left_behind=left_behind)
 
 
 def _image_ids(result: Result, file: EditsFile, note: Note) -> dict[str, int]:

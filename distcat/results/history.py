@@ -40,8 +40,12 @@ def what(entry: Entry, cut: str) -> str:
 
 
 def to_undo(journal: list[Entry], cut: str) -> int | None:
-    """The latest edit that is in force."""
-    return next((entry.number for entry in reversed(in_force(journal, cut)) if not entry.is_provisional), None)
+    """The latest edit that is in force or, if an earlier one has just been taken back, that take-back."""
+    latest = next((entry.number for entry in reversed(in_force(journal, cut)) if not entry.is_provisional), None)
+    undone = journal[-1].undoes if journal else None
+    if undone is not None and latest is not None and undone < latest and journal[undone].undoes is None:
+        return journal[-1].number
+    return latest
 
 
 def to_redo(journal: list[Entry]) -> int | None:

@@ -167,7 +167,13 @@ def _result(
     if not store.table(names["index"]).has():
         del names["index"]
     pointer = {"settings": old["settings"], "versions": _VERSIONS, "tables": names, "reach": [], "unconfirmed": True}
-    result = store_result(store, pointer, pack_files(files.drop(columns="node")), assignments, journal)
+    result = store_result(
+        store,
+        pointer,
+        pack_files(files.drop(columns=["node", "category", "confidence", "outlier_score"])),
+        assignments,
+        journal,
+    )
     keep_shown(store.folder, result.shown)
     return result.pointer, published is not None
 

@@ -11,15 +11,13 @@ import pandas as pd
 from distcat.cluster.copies import HELD_BYTES, confirm_pairs, screen_pairs, signature_vectors, write_outlines
 from distcat.cluster.extraction import PASSES, decode_seconds
 from distcat.cluster.job import Job, chunk_task, joined
-from distcat.cluster.partitions import build_index
-from distcat.cluster.search import Question, search
+from distcat.cluster.search import Question, gathered
 from distcat.cluster.tasks import Task
 from distcat.features.fingerprint import SIGNATURE_LENGTH
 from distcat.methods import duplicates, versions
 from distcat.methods.assignments import find
 from distcat.methods.duplicates import Verdict, has
 from distcat.sources.reading import is_sequential
-from distcat.storage.edges import Shortlists
 from distcat.storage.images import Images
 from distcat.storage.keys import Recipe
 from distcat.storage.space import Space
@@ -187,12 +185,7 @@ class _Pairs:
         table = self.table.scratch("candidates", name, asking, self.job.settings.seed)
         space = Space(holder, {name: holder}, partial(signature_vectors, name))
         question = Question(space, self.images, np.flatnonzero(asking), duplicates.CANDIDATES, _PROBES)
-        index = (
-            build_index(self.job, "dedupe", table.scratch("index"), space, self.images)
-            if question.needs_index
-            else None
-        )
-        found = Shortlists.joined([load() for load in search(self.job, "dedupe", table, question, index).loaders])
+        found = gathered(self.job, "dedupe", table, question)
         rows, places = np.nonzero(1 - found.matches.distances**2 / 2 >= least)
         return np.column_stack([found.images[rows], found.matches.neighbours[rows, places]]).astype(int)
 

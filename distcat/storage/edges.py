@@ -105,8 +105,10 @@ def finish_edges(table: Table, sizes: Sequence[int]) -> None:
 
 def write_edges(table: Table, images: Images, shortlists: Shortlists) -> Edges:
     """As a single part."""
-    finish_edges(table, [write_part(table, 0, shortlists)])
-    return Edges(table, images)
+    edges, sizes = Edges(table, images), [write_part(table, 0, shortlists)]
+    finish_edges(table, sizes)
+    vars(edges)["sizes"] = sizes  # It spares a request.
+    return edges
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,7 @@ from distcat.storage.tables import read_arrays, write_arrays
 
 _SHOWN = "edits/assignments"
 _ID = "edits/id.js"  # A string in JSON, and so also a script: a report loads it to learn that it lies in its run.
-_ID_LISTS = ("discarded", "restored", "displaced")
+_ID_LISTS = ("discarded", "restored", "displaced", "left_behind")
 
 
 def read_run_id(folder: Folder) -> str | None:

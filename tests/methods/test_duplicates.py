@@ -211,7 +211,7 @@ def test_a_copy_is_found_among_a_few_look_alikes_that_crowd_it_out():
 def test_a_compressed_tar_is_read_a_few_times_however_many_copies_it_holds():
     files = pd.DataFrame({"row": range(4000), "width": 4000, "height": 3000, "size": 10**6, "container": ""})
     files.loc[2000:, "container"] = "photos.tar.gz"
-    batches = _loads(files, np.arange(4000).reshape(-1, 2))
+    batches = _loads(files)
     assert sorted(np.concatenate(batches)) == list(range(2000))
     assert sum(batch.max() >= 1000 for batch in batches) <= PASSES
     assert max(len(batch) for batch in batches if batch.max() < 1000) <= 5

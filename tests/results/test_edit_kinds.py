@@ -108,3 +108,22 @@ def test_the_command_lists_edits_and_takes_one_back(run):
 def test_a_category_that_a_file_empties_gives_up_its_name(run):
     first, second = named(run.edit({"names": {0: "cats"}}), "cats"), named(run, "category_001")
     assert named(run.edit({"moves": dict.fromkeys(first, 2), "names": {1: "cats"}}), "cats") == second
+
+
+@pytest.mark.parametrize("is_cut_first", [True, False])
+@pytest.mark.parametrize("taken_back", [0, 3])
+def test_another_cut_does_not_change_what_taking_back_does(sort, run, tmp_path, taken_back, is_cut_first):
+    table = run.table()
+    strays = table["path"][table["category"] == 0][:2]
+    run.edit({"moves": dict.fromkeys(strays, "strays")}).edit({"names": {0: "first"}}).edit({"names": {1: "second"}})
+    run.edit({"splits": {1: 2}}).edit({"names": {4: "part"}}).edit({"names": {2: "third"}})
+    expected = grouped(distcat.open_run(shutil.copytree(run.location, tmp_path / "uncut")).undo(taken_back))
+    assert {name for name, *_ in expected} == {"first", "second", "third", "strays" if taken_back else "part"}
+    cut = sort(None, run.location, 1).undo(taken_back) if is_cut_first else sort(None, run.undo(taken_back).location, 1)
+    assert grouped(cut) == expected
+
+
+def test_undo_reverses_the_taking_back_of_an_earlier_edit(run):
+    both = grouped(run.edit({"names": {0: "first"}}).edit({"names": {1: "second"}}))
+    assert grouped(run.undo(0).undo()) == both
+    assert {name for name, *_ in grouped(run.undo())} == {"first", ""}

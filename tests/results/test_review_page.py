@@ -3,6 +3,8 @@
 import pytest
 from playwright.sync_api import expect
 
+from distcat.storage.folder import Folder
+from distcat.storage.lease import brief_lease
 from tests.archives import write_archive
 from tests.results.browsing import (
     HOSTILE,
@@ -56,8 +58,8 @@ def test_each_kind_of_edit_is_in_the_run_at_once_and_undo_works_across_visits(pa
         go(page, "history")
         page.get_by_label("Take back edit 0").click()
         told(page, "Took back")
-        page.get_by_label("Restore edit 4").click()
-        told(page, "Restored edit 4")
+        page.get_by_label("Reapply edit 4").click()
+        told(page, "Reapplied edit 4")
     assert sizes(run) == {"category_000": 6, "category_001": 16, "2019": 2}
     assert page.evaluate("window.hit") is None
 
@@ -127,3 +129,17 @@ def test_the_images_to_label_are_doubtful_and_leave_the_list_once_placed(page, c
         expect(page.locator(".toolbar")).to_contain_text("46 images")
     assert crowd.table().set_index("path")["confidence"][first] == 1
     assert named(crowd, "mine") == [second]
+
+
+def test_a_new_cut_closes_a_dialog_that_holds_the_old_numbers_and_keeps_a_refusal(page, run, review, sort):
+    page.goto(f"{review.url}#category/1")
+    page.wait_for_selector(".tile")
+    with brief_lease(Folder(run.location), "run"):
+        page.evaluate("rename(categories.find(1), 'refused')")
+    expect(page.locator("[data-topic=unmade]")).to_contain_text("Not done")
+    page.evaluate("merge(categories.find(1))")
+    expect(page.locator("#picker")).to_be_visible()
+    sort(None, run.location, 2)
+    expect(page.locator(".card")).to_have_count(2)
+    expect(page.locator("#picker")).to_be_hidden()
+    expect(page.locator("[data-topic=unmade]")).to_contain_text("Not done")

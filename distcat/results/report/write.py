@@ -52,6 +52,7 @@ def write_report(result: Result, spread: Spread = here) -> None:
     contents = {
         "run": ensure_run_id(folder),
         "report": result.report,
+        "cut": result.assignments.cut,
         "location": str(folder),
         "account": account(result),
         "categories": columns.categories(result.all_names, result.names, result.suggested, nearest),

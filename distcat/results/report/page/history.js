@@ -5,7 +5,7 @@ const LISTED_EDITS = 100; // to a page
 function historyRow(entry) {
   // What restores an edit is the taking back of its take-back.
   const undoing = RUN.history.findLast((other) => other.takes_back === entry.edit && other.state === "in force");
-  const [target, verb, done] = undoing ? [undoing.edit, "Restore", "Restored"] : [entry.edit, "Take back", "Took back"];
+  const [target, verb, done] = undoing ? [undoing.edit, "Reapply", "Reapplied"] : [entry.edit, "Take back", "Took back"];
   const act = () => perform({ kind: "takeBack", edit: target }, `${done} edit ${entry.edit}: ${entry.what}`);
   const control = edited.takenBack.has(target) ? html("span.quiet", {}, "once you save and apply")
     : entry.state !== "replaced" && button(verb, act, { "aria-label": `${verb} edit ${entry.edit}` });

@@ -2,7 +2,7 @@
 
 const POLL_MILLISECONDS = 3000;
 const STALE = 409;
-let turn = Promise.resolve(), unconfirmed = 0;
+let turn = Promise.resolve(), unconfirmed = 0, lastRefusal = "";
 
 async function ask(question, fields = {}) {
   const sent = { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(fields) };
@@ -29,12 +29,14 @@ function takeState(state) {
   replay([]);
 }
 
-// False where the run has other images now, and the page starts again.
+// False where the run has other images or another cut now, and the page starts again: its numbers mean other things.
 async function catchUp() {
   const { state, problem } = await ask("state", { version: RUN.version, stamp: RUN.stamp });
   notice("server", problem);
   if (!state) return true;
-  if (state.ids !== RUN.ids || state.images !== RUN.images) {
+  if (state.ids !== RUN.ids || state.images !== RUN.images || state.cut !== RUN.cut) {
+    if (lastRefusal && !sessionStorage.getItem("unmade")) sessionStorage.setItem("unmade", lastRefusal);
+    if (state.cut !== RUN.cut) history.replaceState(null, "", "#");
     location.reload();
     return false;
   }
@@ -85,10 +87,10 @@ function submit(make) {
     if (!edit) return;
     try {
       await sendToLatest(edit, grounds);
-      notice("unmade");
+      notice("unmade", (lastRefusal = ""));
       toast(edit.message);
     } catch (error) {
-      notice("unmade", `Not done: ${edit.message}. ${error.message}`);
+      notice("unmade", (lastRefusal = `Not done: ${edit.message}. ${error.message}`));
       toast(`Not done. ${error.message}`);
     }
   }).finally(() => { unconfirmed--; refresh(); });
