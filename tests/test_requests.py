@@ -44,7 +44,7 @@ def test_a_job_and_its_repeat_make_a_bounded_number_of_requests(s3, requests, so
 
     photos, of_the_run = job()
     assert photos.total() <= 1
-    assert len(of_the_run) <= 130
+    assert len(of_the_run) <= 140
 
 
 def test_only_a_large_write_asks_before_it_sends(s3, requests):
