@@ -92,7 +92,7 @@ def enlarged(run: Path, count: int, categories: int, largest: int) -> Result:
     rows = np.arange(count)
     ids, numbers = rows.astype(np.uint64) + 1, rng.permutation(rows) ** 2 * categories // count**2
     numbers = np.where(rng.permutation(rows) < largest, 0, np.maximum(numbers, 1))
-    files = shard.iloc[rows % SHARD_ROWS].reset_index(drop=True)
+    files = shard.iloc[rows % SHARD_ROWS][small.file_table.read().columns].reset_index(drop=True)
     files = files.assign(
         path=[f"/archive/{row // 1000:04}/IMG_{row:07}.jpg" for row in rows],
         image=ids,

@@ -59,8 +59,12 @@ const ARRAYS = { uint8: Uint8Array, uint16: Uint16Array, int32: Int32Array, uint
 const decoded = (columns) => Object.fromEntries(
   Object.entries(columns).map(([name, [type, base64]]) => [name, new ARRAYS[type](bytesOf(base64).buffer)]));
 
+let covers = {}; // The thumbnails of the first cards, by row, so that the page opens without a request for each.
+const jpegUrl = (base64) => (base64 ? `data:image/jpeg;base64,${base64}` : NO_PICTURE);
+
 async function loadImages() {
-  images = decoded(await load(RUN.images));
+  const [columns, gathered] = await Promise.all([load(RUN.images), RUN.covers ? load(RUN.covers) : {}]);
+  [images, covers] = [decoded(columns), gathered];
   images.keeper = images.row.map((_, image) => image);
   images.copies.forEach((copy, at) => {
     const keeper = (images.keeper[copy] = images.keepers[at]);

@@ -127,7 +127,10 @@ const source = {
     byId("redo").disabled = RUN.redo === null && !unconfirmed;
   },
 
-  thumbnail: async (image) => (RUN.hasPictures ? `thumbnail/${RUN.shards[shardOf(image)]}/${images.row[image]}` : NO_PICTURE),
+  async thumbnail(image) {
+    const row = images.row[image];
+    return row in covers || !RUN.hasPictures ? jpegUrl(covers[row]) : `thumbnail/${RUN.shards[shardOf(image)]}/${row}`;
+  },
   arrival: (node) => node.complete || new Promise((resolve) => { node.onload = node.onerror = resolve; }),
   original: async (image) => `original/${(await idsOf([image]))[0]}`,
   whyNoOriginal: (url) => fetch(url).then((response) => response.json()).then(({ error }) => error, () => "The original cannot be shown."),

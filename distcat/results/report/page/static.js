@@ -1,6 +1,5 @@
 // The page's `source` when it is opened from disk: the files beside it, and a draft in the browser.
 
-let covers = {};
 
 // The folder that the page lies in, if that is a run. The run may have been copied or moved since it was written.
 async function runFolder() {
@@ -29,8 +28,8 @@ const source = {
   ...drafting,
 
   async open() {
-    const [columns, gathered] = await Promise.all([load(RUN.placement), RUN.covers ? load(RUN.covers) : {}, loadImages()]);
-    [placement, covers] = [decoded(columns), gathered];
+    const [columns] = await Promise.all([load(RUN.placement), loadImages()]);
+    placement = decoded(columns);
     await openDraft();
     for (const event of ["focus", "storage"]) addEventListener(event, noteChanges);
     runFolder().then((folder) => folder && showTitle(fileName(folder)));
@@ -40,7 +39,7 @@ const source = {
 
   async thumbnail(image) {
     const jpeg = covers[images.row[image]] ?? (await load(shardFile("shard", shardOf(image))))[images.row[image]];
-    return jpeg ? `data:image/jpeg;base64,${jpeg}` : NO_PICTURE;
+    return jpegUrl(jpeg);
   },
 
   original: async (image) => urlOf((await details(image)).path),
