@@ -4,9 +4,11 @@ import numpy as np
 import pandas as pd
 
 from distcat.errors import UsageError
+from distcat.memory import release_freed
 from distcat.sources.embeddings import PREFIX, Embeddings
 from distcat.sources.exclusions import LEFT_OUT
 from distcat.sources.listing import COLUMNS, Spread
+from distcat.storage.texts import concatenated
 
 _MISSING, _REPEATED = f"{PREFIX}no row has this path", f"{PREFIX}several rows have this path"
 _UNWANTED = f"{LEFT_OUT}not named as an image, and has no embedding"
@@ -16,12 +18,13 @@ _NAMELESS = f"{PREFIX}rows with no path"
 
 def list_embeddings(embeddings: Embeddings, spread: Spread) -> pd.DataFrame:
     """A row for each path of the file, in the file's order."""
-    rows = pd.concat(spread(embeddings.index, embeddings.spans()), ignore_index=True)
+    rows = concatenated(spread(embeddings.index, embeddings.spans()))
     is_repeated, is_nameless = rows["path"].duplicated(keep=False), rows["path"] == ""
     if (is_repeated | is_nameless).any():
         rows.loc[is_repeated, "problem"] = _REPEATED
         rows.loc[is_nameless, ["path", "problem"]] = embeddings.location, _NAMELESS
         rows = rows.drop_duplicates("path", ignore_index=True)
+    release_freed()
     rows["vector"] = rows["vector"].where(rows["problem"] == "", "")
     if (rows["problem"] != "").all():
         path, problem = rows[["path", "problem"]].iloc[0]

@@ -14,6 +14,7 @@ from distcat.cluster.job import Job, chunk_task, joined
 from distcat.cluster.search import Question, gathered
 from distcat.cluster.tasks import Task
 from distcat.features.fingerprint import SIGNATURE_LENGTH
+from distcat.memory import release_freed
 from distcat.methods import duplicates, versions
 from distcat.methods.assignments import find
 from distcat.methods.duplicates import Verdict, has
@@ -44,10 +45,8 @@ def dedupe(job: Job, features: Table, files: pd.DataFrame, earlier: pd.DataFrame
         images = Images.of(features, files[["image", "row", "count"]].iloc[distinct])
         table, outlines = job.table(DEDUPE, images.key), outlines_of(job, features)
         best, main = np.arange(len(distinct)), np.arange(len(distinct))
-        if (
-            job.settings.dedupe.copies == "near"
-            and len(signed := np.flatnonzero(files["signed"].to_numpy()[distinct])) > 1
-        ):
+        signed = np.flatnonzero(files["signed"].to_numpy()[distinct])
+        if job.settings.dedupe.copies == "near" and len(signed) > 1:
             if table.has() and table.summary()["unread"]:
                 table.clear()
             pairs = _Pairs(job, table, outlines, images[signed], files, distinct[signed])
@@ -58,6 +57,8 @@ def dedupe(job: Job, features: Table, files: pd.DataFrame, earlier: pd.DataFrame
                     f"Likely copies that are not marked, as an original could not be read: {unread:,}. "
                     f"`distcat run -o {job.store.folder}` tries them again."
                 )
+        del usable, distinct, images
+        release_freed()
         return with_links(files, best, main)
 
 

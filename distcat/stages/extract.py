@@ -17,6 +17,7 @@ from distcat.cluster.tasks import Task
 from distcat.errors import DistcatError
 from distcat.features.backbones import backbone_of, make_backbone, prepare
 from distcat.features.fingerprint import fingerprint
+from distcat.memory import release_freed
 from distcat.settings import Settings
 from distcat.sources.embeddings import Embeddings
 from distcat.sources.reading import is_sequential
@@ -26,6 +27,7 @@ from distcat.storage.images import file_keys, reserve_shards, with_features
 from distcat.storage.keys import Recipe
 from distcat.storage.rows import by_shard, row_bytes
 from distcat.storage.tables import Arrays, Store, Table
+from distcat.storage.texts import concatenated
 
 VERSION = 1  # of decoding, thumbnails and fingerprints. Each backbone has its own beside it.
 _AUDITED_BYTES = 128 * 2**20  # Features this small are checked by every job; others, a chunk as it is read.
@@ -86,10 +88,14 @@ def extract(
             hashes = None if facts is None else facts["hash"][facts["has_image"]]
             shards = _extract_files(job, model, features, new, hashes, meanwhile, embeddings)
             del new, hashes
-            facts = pd.concat([facts, read_facts(features, shards, job.spread("extract"))], ignore_index=True)
+            release_freed()
+            added = read_facts(features, shards, job.spread("extract"))
+            facts = added if facts is None else concatenated([facts, added])
+            del added
         assert facts is not None
         rows = facts["row"].to_numpy()
         files, is_used = with_facts(listing, keys, facts)
+        del keys, facts
     if not (files["status"] == "ok").any():
         first = files.sort_values("status").iloc[0]
         raise DistcatError(

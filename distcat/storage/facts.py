@@ -15,6 +15,7 @@ from distcat.methods.divided import Spread, here
 from distcat.storage.images import image_ids
 from distcat.storage.overlap import overlapped
 from distcat.storage.tables import Table
+from distcat.storage.texts import concatenated
 
 _TASK_SHARDS = 1024
 _OF_THE_IMAGE = ["row", "reason", "width", "height", "count", "signed", "exif_time", "raw", "plain"]
@@ -24,7 +25,7 @@ _SAME_ID = "other content has the same 64-bit id; changing any byte of the file 
 def read_facts(features: Table, shards: Sequence[int], spread: Spread = here) -> pd.DataFrame:
     """The fields of `Fact` and the `image` id, for one or more finished shards."""
     batches = (shards[start : start + _TASK_SHARDS] for start in range(0, len(shards), _TASK_SHARDS))
-    return pd.concat(spread([partial(_read, features, batch) for batch in batches]), ignore_index=True)
+    return concatenated(spread([partial(_read, features, batch) for batch in batches]))
 
 
 def unsettled(keys: np.ndarray, facts: pd.DataFrame | None, decode_seconds: float) -> np.ndarray:
@@ -41,12 +42,9 @@ def with_facts(listing: pd.DataFrame, keys: np.ndarray, facts: pd.DataFrame) -> 
     is_usable = (facts["status"] == "ok").to_numpy()[own]
     holders = np.where(is_usable, _holders(facts)[own], own)
     sources = dict.fromkeys(["status", "hash", "image"], own) | dict.fromkeys(_OF_THE_IMAGE, holders)
-    taken = {
-        name: pd.Series(facts.pop(name).array.take(rows), listing.index, copy=False) for name, rows in sources.items()
-    }
-    files = listing.assign(**taken)
+    files = listing.assign(**{name: _taken(facts.pop(name), rows, listing.index) for name, rows in sources.items()})
 
-    shared = files.loc[is_usable & files["image"].duplicated(keep=False), ["image", "hash"]].sort_values("hash")
+    shared = files.loc[is_usable & _is_repeated(files["image"]), ["image", "hash"]].sort_values("hash")
     if len(clashing := shared.index[shared["hash"] != shared.groupby("image")["hash"].transform("first")]):
         files.loc[clashing, ["status", "reason"]] = "failed", _SAME_ID
     is_used = np.zeros(len(facts), bool)
@@ -68,9 +66,22 @@ def _latest(keys: np.ndarray, facts: pd.DataFrame) -> np.ndarray:
 
 def _holders(facts: pd.DataFrame) -> np.ndarray:
     """For each fact, the first that holds an image of the same hash, or -1."""
-    contents = facts["hash"].factorize()[0]
-    holding = np.flatnonzero(facts["has_image"])
-    held, first = np.unique(contents[holding], return_index=True)
-    holders = np.full(len(facts), -1)
-    holders[held] = holding[first]
-    return holders[contents]
+    holders = np.where(facts["has_image"], np.arange(len(facts), dtype=np.int32), -1)
+    if len(shared := np.flatnonzero(_is_repeated(facts["image"]) & (facts["hash"] != ""))):
+        contents = facts["hash"].iloc[shared].factorize()[0]
+        holding = holders[shared] >= 0
+        held, first = np.unique(contents[holding], return_index=True)
+        holders[shared] = np.append(shared[holding][first], -1)[find(held, contents)]
+    return holders
+
+
+def _is_repeated(ids: pd.Series) -> np.ndarray:
+    """By sorting, which takes a fraction of the memory that pandas' hash table does."""
+    ordered = np.sort(ids.to_numpy())
+    return find(ordered[1:][ordered[1:] == ordered[:-1]], ids.to_numpy()) >= 0
+
+
+def _taken(column: pd.Series, rows: np.ndarray, index: pd.Index) -> pd.Series:
+    """Not a copy where the rows are all in their order, as they are in a new run."""
+    is_whole = len(rows) == len(column) and (np.diff(rows) == 1).all()
+    return pd.Series(column.array if is_whole else column.array.take(rows), index, copy=False)

@@ -1,9 +1,11 @@
-"""Looking up a column of text in another. pandas would make a Python object of every value."""
+"""Long columns of text, where pandas would make a Python object of every value, or copy them many times."""
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
+
+from distcat.memory import release_freed
 
 
 def places_of(texts: pd.Series, among: pd.Series) -> np.ndarray:
@@ -19,6 +21,17 @@ def linked_places(links: pd.Series, paths: pd.Series) -> np.ndarray:
         named = np.flatnonzero(places_of(paths, ends) >= 0)
         places[linking] = np.append(named, -1)[places_of(ends, paths.iloc[named])]
     return places
+
+
+def concatenated(frames: list[pd.DataFrame]) -> pd.DataFrame:
+    """Each column in one piece, since Arrow joins a column's pieces anew for every `take`. It empties the list."""
+    if len(frames) == 1:
+        return frames.pop()
+    table = pa.concat_tables([pa.Table.from_pandas(frame, preserve_index=False) for frame in frames])
+    frames.clear()
+    table = table.combine_chunks()
+    release_freed()
+    return table.to_pandas()
 
 
 def _column(texts: pd.Series) -> pa.Array | pa.ChunkedArray:
