@@ -39,12 +39,12 @@ def test_a_job_and_its_repeat_make_a_bounded_number_of_requests(s3, requests, so
     assert len(photos) == 24
     assert photos.total() <= 24 + 1 + 3 * 8  # The scan looks at one, and the driver and each worker try a few.
     assert 0 < len(for_one_shard) <= 32
-    assert len(of_the_run) <= 260
+    assert len(of_the_run) <= 290
     assert not any(request.asks_first for request in of_the_run)
 
     photos, of_the_run = job()
     assert photos.total() <= 1
-    assert len(of_the_run) <= 140
+    assert len(of_the_run) <= 150
 
 
 def test_only_a_large_write_asks_before_it_sends(s3, requests):

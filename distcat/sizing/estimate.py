@@ -29,12 +29,13 @@ from distcat.stages import match
 from distcat.stages.extract import count_unsettled, feature_table
 from distcat.storage import rows
 from distcat.storage.folder import Folder
+from distcat.storage.matrix import BLOCK_ROWS
 from distcat.storage.tables import Damaged
 
 _TASKS, _TASK_FILES = 8, 48  # The sample: a task for each worker thread, up to this many, so that they compete.
 
 # From benchmarks.scale and benchmarks.large. An edge is an image and one of its candidates.
-_DRIVER_BYTES, _DRIVER_FILE_BYTES, _DRIVER_EDGE_BYTES = 560e6, 950, 34
+_DRIVER_BYTES, _DRIVER_FILE_BYTES, _DRIVER_EDGE_BYTES = 560e6, 800, 34
 _DRIVER_BLOCK_BYTES, _DRIVER_BLOCK_IMAGES = 450e6, 65_536  # What it works on in blocks stops growing there.
 _DRIVER_EDGE_SECONDS = 3e-6
 _SHORT_TASK_BYTES = 120e6  # Tasks are short while the features fit the cache.
@@ -205,7 +206,8 @@ def _graph_bytes(settings: Settings, files: int, images: float) -> float:
 
 
 def _driver_memory(settings: Settings, files: int, images: float) -> int:
-    edges = images * min(settings.shortlist.size, images)
+    held = min(images, BLOCK_ROWS) if settings.cut.method == "hierarchy" else images  # Workers have a larger graph.
+    edges = held * min(settings.shortlist.size, images)
     blocks = _DRIVER_BLOCK_BYTES * min(images / _DRIVER_BLOCK_IMAGES, 1)
     return int(_DRIVER_BYTES + blocks + files * _DRIVER_FILE_BYTES + edges * _DRIVER_EDGE_BYTES)
 
