@@ -27,7 +27,8 @@ def concatenated(frames: list[pd.DataFrame]) -> pd.DataFrame:
     """Each column in one piece, since Arrow joins a column's pieces anew for every `take`. It empties the list."""
     if len(frames) == 1:
         return frames.pop()
-    table = pa.concat_tables([pa.Table.from_pandas(frame, preserve_index=False) for frame in frames])
+    tables = (pa.Table.from_pandas(frame, preserve_index=False) for frame in frames)
+    table = pa.concat_tables(tables, promote_options="permissive")  # It matches the columns by name.
     frames.clear()
     table = table.combine_chunks()
     release_freed()
