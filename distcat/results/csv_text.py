@@ -1,4 +1,7 @@
-"""CSV as pandas writes it, but by Arrow's kernels, which are ten times as fast. Arrow's own writer quotes all text."""
+"""CSV as pandas writes it, but by Arrow's kernels, which format a whole column at once.
+
+Arrow's own writer would quote all text.
+"""
 
 from collections.abc import Sequence
 

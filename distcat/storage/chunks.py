@@ -1,6 +1,6 @@
 """Zarr arrays with one chunk for each shard.
 
-Zarr writes the metadata. A chunk goes through its two codecs directly, since a Zarr array costs a millisecond a call.
+Zarr writes the metadata. A chunk goes through its two codecs directly, which spares opening a Zarr array for each.
 """
 
 import json

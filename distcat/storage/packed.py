@@ -1,4 +1,4 @@
-"""A long table held as Parquet files of some rows each, which take a fifth of the memory and can be read in part."""
+"""A long table held as Parquet files of some rows each, which are compressed and can be read in part."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
