@@ -168,7 +168,7 @@ def main() -> None:
         started = time.process_time()
         snapshot = publish(result, require_snapshot(result.store.folder), print)
         published = time.process_time()
-        write_files(result, snapshot, same_edges=True)
+        write_files(result, snapshot, has_matrix=True)
         again = time.process_time() - published
         print(f"publish: {published - started:.2f} s of CPU; again, as after an edit: {again:.2f} s")
 

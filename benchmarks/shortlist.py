@@ -16,7 +16,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from benchmarks import synthetic
-from distcat.cluster.partitions import PARTITION_IMAGES
+from distcat.cluster.partitions import partition_count
 from distcat.cluster.search import PROBES
 from distcat.methods.groups import balanced_mean, unit_rows
 from distcat.methods.ivf import Quantiser, learn_lists, learn_partitions, nearest_in_lists, nearest_partition
@@ -27,7 +27,7 @@ COUNT, CHECKED = 50, 2000  # neighbours, and the queries on which recall is take
 
 def by_distcat(vectors: np.ndarray) -> np.ndarray:
     """What the stages `index` and `shortlist` compute, without their reading and writing."""
-    count = -(-len(vectors) // PARTITION_IMAGES)
+    count = partition_count(len(vectors))
     partitions = learn_partitions(vectors[: max(32 * count, 10_000)], count, 0)
     homes, members, centres = nearest_partition(vectors, partitions), [], []
     for own in (np.flatnonzero(homes == home) for home in np.unique(homes)):

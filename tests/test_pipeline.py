@@ -82,6 +82,17 @@ def test_another_k_repeats_only_the_cut(finished, extracted):
     assert len(list(finished.glob("store/outputs/cut-*"))) == 2  # Those of the last two results.
 
 
+def test_the_matrix_is_written_again_unless_only_the_categories_are_new(finished, client):
+    file = finished / "similarity.npz"
+    file.write_bytes(b"kept")
+    distcat.categorize(output=finished, k=5, client=client)
+    assert file.read_bytes() == b"kept"
+    distcat.categorize(output=finished, client=client)
+    by_rank = scipy.sparse.load_npz(file)
+    distcat.categorize(output=finished, settings={"cut.similarity": "distance"}, client=client)
+    assert (scipy.sparse.load_npz(file) != by_rank).nnz
+
+
 def test_a_rerun_follows_the_archive_and_extracts_only_what_is_new(sort, photos, tmp_path, extracted):
     sort(photos, tmp_path / "run")
     extracted.clear()

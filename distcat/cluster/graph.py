@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -16,7 +16,7 @@ from distcat.storage import matrix
 from distcat.storage.edges import Edges, Shortlists
 from distcat.storage.index import Index
 from distcat.storage.keys import Recipe
-from distcat.storage.space import Encoding
+from distcat.storage.space import Encoding, Space
 from distcat.storage.tables import Table
 
 MATRIX = Recipe("matrix", 1, ("cut.method", "cut.similarity"))
@@ -29,6 +29,10 @@ class Archive:
     encoding: Encoding
     edges: Edges
     index: Index | None
+
+    @cached_property
+    def centred(self) -> Space:
+        return self.encoding.space.centred(self.edges.images)
 
     def graph(self, job: Job, stage: str) -> Graph:
         """A part has images that lie near each other, so that most of their edges stay within it."""
@@ -46,8 +50,7 @@ class Archive:
 
     def vectors(self, job: Job, stage: str) -> Vectors:
         """Centred on the archive."""
-        images = self.edges.images
-        space = self.encoding.space.centred(images)
+        images, space = self.edges.images, self.centred
         if self.index is None or len(images) <= matrix.BLOCK_ROWS:
             return vectors_of(len(images), partial(space.read, images))
         reader, others = partitions.reader_of(job, self.index, space), self.index.others

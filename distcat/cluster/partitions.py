@@ -18,8 +18,7 @@ from distcat.storage.space import Space
 from distcat.storage.tables import Arrays, Table
 
 EXACT_IMAGES = 32_768  # Up to here, every image is compared with every other.
-PARTITION_IMAGES = 2048  # on average, until there are MOST_PARTITIONS
-MOST_PARTITIONS = 8192
+PARTITION_IMAGES = 2048  # on average, up to about a million images
 _OVERSIZE = 4  # A partition of this many times the average, as of many equal vectors, is stored as several.
 _SAMPLE_BYTES = 128 * 2**20
 _TASK_ROWS = 256 * SHARD_ROWS
@@ -41,8 +40,13 @@ def build_index(job: Job, stage: str, table: Table, space: Space, images: Images
     table.save("quantiser", 0, vars(Quantiser(centres[origins], np.vstack(lists), np.cumsum([0, *map(len, lists)]))))
     for number, own in enumerate(partitions):
         homes[own] = number
-    table.finish(0, {"centres": centres[origins], "ids": images.ids, "homes": homes})
+    table.finish(0, {"centres": centres[origins], "sizes": np.bincount(homes), "ids": images.ids, "homes": homes})
     return Index(table, images)
+
+
+def partition_count(images: int) -> int:
+    """Every image is compared with every centre, so past a million their number and their size grow alike."""
+    return math.ceil(images / max(PARTITION_IMAGES, PARTITION_IMAGES * (images / 2**20) ** 0.5))
 
 
 def reader_of(job: Job, index: Index, space: Space) -> Reader:
@@ -50,7 +54,7 @@ def reader_of(job: Job, index: Index, space: Space) -> Reader:
 
 
 def _learn(job: Job, stage: str, space: Space, images: Images) -> Arrays:
-    count = min(math.ceil(len(images) / PARTITION_IMAGES), MOST_PARTITIONS)
+    count = partition_count(len(images))
     width = space.of(images[:1]).shape[1]
     drawn = images[: max(min(max(32 * count, 10_000), _SAMPLE_BYTES // (4 * width)), 4 * count)]  # Ids are random.
     batches = np.array_split(np.argsort(drawn.rows), min(math.ceil(len(images) / _TASK_ROWS), len(drawn)))

@@ -121,10 +121,10 @@ class _Probing:
     def nearest(self, queries: np.ndarray, vectors: np.ndarray, within: range | None = None) -> Nearest:
         """In the lists of all partitions, or of those `within`."""
         quantiser = read_quantiser(self.reader.table)
-        probes = quantiser.probes(vectors, self.probes)
+        lists, distances = quantiser.probes(vectors, self.probes)
         if within:
-            probes[(probes < quantiser.starts[within.start]) | (probes >= quantiser.starts[within.stop])] = -1
-        return nearest_in_lists(vectors, queries, probes, self.reader.lists, self.count)
+            lists[(lists < quantiser.starts[within.start]) | (lists >= quantiser.starts[within.stop])] = -1
+        return nearest_in_lists(vectors, queries, (lists, distances), self.reader.lists, self.count)
 
 
 def _search_span(table: Table, probing: _Probing, is_query: Callable[[], np.ndarray], part: int, span: range) -> None:

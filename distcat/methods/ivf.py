@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,12 @@ from distcat.methods.multilevel import renumber
 from distcat.methods.neighbours import Nearest, Search, nearest
 
 LIST_IMAGES = 128  # on average
-NEAR_PARTITIONS = 32  # whose lists a query chooses from
+REACH = 1.1  # A list is dropped where its centre is this many times as far as the query's last candidate.
+_ROUNDS = (2, 8)  # how many lists a query has met before each later round
+_CHOICE, _FEWEST_PARTITIONS = (
+    12,
+    8,
+)  # A query's lists are chosen from this many times as many, in the nearest partitions.
 _EXACT_LENGTH = 2000  # Rounded vectors no longer than this have dot products that float32 holds exactly.
 
 Lists = Iterable[tuple[int, np.ndarray, np.ndarray]]  # A list's number, its images' numbers, and their vectors.
@@ -27,32 +33,39 @@ class Quantiser:
     lists: np.ndarray
     starts: np.ndarray
 
-    def probes(self, queries: np.ndarray, count: int) -> np.ndarray:
-        """(Q, count) each query's nearest lists, padded with -1."""
+    def probes(self, queries: np.ndarray, count: int) -> Nearest:
+        """(Q, count) each query's nearest lists, padded with -1, and the distances to their centres."""
         nobody, numbers = np.full(len(queries), -1), np.arange(len(self.lists))
         blocks = ((block, self.partitions[block]) for block in _runs(len(self.partitions), 512))
-        near, _ = nearest(queries, nobody, blocks, NEAR_PARTITIONS)
-
-        def centres(wanted: np.ndarray) -> Lists:
-            for partition in wanted.tolist():
-                own = slice(*self.starts[partition : partition + 2])
-                yield partition, numbers[own], self.lists[own]
-
-        return nearest_in_lists(queries, nobody, near, centres, count)[0]
+        near = max(math.ceil(_CHOICE * count * len(self.partitions) / len(self.lists)), _FEWEST_PARTITIONS)
+        search = Search(queries, nobody, count)
+        for partition, askers in _askers(nearest(queries, nobody, blocks, near)[0]).items():
+            own = slice(*self.starts[partition : partition + 2])
+            search.compare(numbers[own], self.lists[own], askers)
+        return search.found()
 
 
 def nearest_in_lists(
-    queries: np.ndarray, own: np.ndarray, probes: np.ndarray, read: Callable[[np.ndarray], Lists], count: int
+    queries: np.ndarray, own: np.ndarray, probes: Nearest, read: Callable[[np.ndarray], Lists], count: int
 ) -> Nearest:
-    """As `nearest`, with each query's candidates from the lists that it probes. `read` is told which are wanted."""
-    search = Search(queries, own, count)
-    for some in probes[:, :1], probes[:, 1:]:  # After its nearest list, a query turns most candidates away at once.
-        entries = np.argsort(some, axis=None, kind="stable")[(some < 0).sum() :]
-        wanted, starts = np.unique(some.flat[entries], return_index=True)
-        askers = dict(zip(wanted.tolist(), np.split(entries // max(some.shape[1], 1), starts[1:]), strict=False))
-        for number, block, vectors in read(wanted):
+    """As `nearest`, with each query's candidates from the lists that it probes. `read` is told which are wanted.
+
+    A query goes through its lists in rounds, and drops those that are far beyond the candidates that it has by then.
+    """
+    search, (lists, distances) = Search(queries, own, count), probes
+    for start, stop in pairwise([0, *_ROUNDS, None]):
+        is_near = distances[:, start:stop] <= REACH * search.found()[1][:, -1:]
+        askers = _askers(np.where(is_near, lists[:, start:stop], -1))
+        for number, block, vectors in read(np.fromiter(askers, int)):
             search.compare(block, vectors, askers[number])
     return search.found()
+
+
+def _askers(probes: np.ndarray) -> dict[int, np.ndarray]:
+    """For each number that is probed, in order, the queries that do."""
+    entries = np.argsort(probes, axis=None, kind="stable")[(probes < 0).sum() :]
+    wanted, starts = np.unique(probes.flat[entries], return_index=True)
+    return dict(zip(wanted.tolist(), np.split(entries // max(probes.shape[1], 1), starts[1:]), strict=False))
 
 
 def learn_partitions(sample: np.ndarray, partitions: int, seed: int) -> np.ndarray:

@@ -20,9 +20,10 @@ def publish(
     """Make this the run's result, in one step, and then write what users open. Returns the run's new snapshot."""
     keep_shown(result.store.folder, result.shown)
     same_edges = same_edges and snapshot.is_published
+    has_matrix = same_edges or _is_cut_again(result, snapshot)
     snapshot = replace(snapshot, result=result.pointer, previous=tables_of(snapshot.result), is_published=False)
     write_snapshot(result.store.folder, snapshot)
-    snapshot = write_files(result, snapshot, spread, same_edges=same_edges)
+    snapshot = write_files(result, snapshot, spread, has_matrix=has_matrix)
     if result.pointer["summary"]["edited"] and not same_edges:
         found = result.brief["found"][result.is_usable].nunique()
         note(
@@ -34,10 +35,18 @@ def publish(
     return snapshot
 
 
-def write_files(result: Result, snapshot: Snapshot, spread: Spread = here, *, same_edges: bool = False) -> Snapshot:
+def _is_cut_again(result: Result, snapshot: Snapshot) -> bool:
+    """Whether only the categories are new. A job that changes nothing writes every file, and so mends a damaged one."""
+    if not (snapshot.is_published and (earlier := snapshot.result)):
+        return False
+    is_new = earlier["tables"]["result"] != result.pointer["tables"]["result"]
+    return is_new and earlier["matrix"] == result.pointer["matrix"] and result.store.folder.exists("similarity.npz")
+
+
+def write_files(result: Result, snapshot: Snapshot, spread: Spread = here, *, has_matrix: bool = False) -> Snapshot:
     """If this is cut short, the next command that opens the run does it again."""
     write_table(result, spread)
-    if not same_edges:
+    if not has_matrix:
         write_similarity(result, spread)
     release_freed()
     write_report(result, spread)

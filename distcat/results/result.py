@@ -224,6 +224,8 @@ def store_result(
     for name, part in parts.items():  # The places that `add` gave cannot be computed again.
         write_arrays(store.folder, f"{table.path}/{name}/0", part, durable=True)
     own = {"summary": _summary(file_table, brief, categories), "tables": pointer["tables"] | {"result": table.name}}
+    cut = pointer["settings"]["cut"]
+    own["matrix"] = digest(pointer["tables"]["edges"], file_table.key, cut["method"], cut["similarity"])
     result = Result(store, pointer | own | {"decisions": len(journal)})
     # As the cached properties would load them, without a second copy.
     vars(result).update(file_table=file_table, _placed=beside, brief=brief, assignments=categories.assignments)

@@ -1,8 +1,8 @@
 """categories.csv, categories.parquet and similarity.npz. Workers make their parts, and the driver joins them."""
 
 import zipfile
-from collections.abc import Callable, Mapping, Sequence
-from functools import cache, partial
+from collections.abc import Callable, Mapping
+from functools import partial
 from itertools import chain
 
 import numpy as np
@@ -33,7 +33,10 @@ def write_table(result: Result, spread: Spread) -> None:
     folder, stored, names = result.store.folder, result.table("result"), _names(result)
     calls = [partial(_table_part, stored, names, part) for part in range(len(result.file_table.parts))]
     scratch = stored.scratch("table")
-    loaders = iter(calls if spread is here else _made(calls, spread, scratch))
+    if is_stored := spread is not here and len(calls) > 1:  # The workers' parts wait in the run until they are wanted.
+        spread([partial(write_chunk, scratch, part, call) for part, call in enumerate(calls)])
+        calls = [partial(scratch.summary, part) for part in range(len(calls))]
+    loaders = iter(calls)
     first = next(loaders)()
     schema = pq.read_schema(pa.BufferReader(first["parquet"]))
     with (
@@ -44,7 +47,7 @@ def write_table(result: Result, spread: Spread) -> None:
         for part in chain([first], (load() for load in loaders)):
             csv.write(part["csv"].data)
             writer.write_table(pq.ParquetFile(pa.BufferReader(part["parquet"])).read())
-    if len(calls) > 1:
+    if is_stored:
         scratch.clear()
 
 
@@ -53,10 +56,14 @@ def write_similarity(result: Result, spread: Spread) -> None:
     size, scratch = len(result.brief), result.table("result").scratch("similarity")
     shuffle, numbers = scratch.scratch("shuffle"), result.kept_files.astype(np.int32)
     blocks = row_blocks(result.edges, result.settings.cut, numbers, size, shuffle, spread)
-    loaders = _made([partial(_matrix_part, block) for block in blocks], spread, scratch)
-    if len(blocks) > 1:
+    load: Callable[[str, int], Arrays] = scratch.load
+    if len(blocks) == 1:
+        load = partial(_part_in_memory, _matrix_part(blocks[0]))
+    else:
+        spread([partial(_store_matrix_part, scratch, part, block) for part, block in enumerate(blocks)])
         shuffle.clear()
-    starts = np.append(0, np.concatenate([load()["counts"] for load in loaders]).cumsum())
+    parts = range(len(blocks))
+    starts = np.append(0, np.concatenate([load("counts", part)["counts"] for part in parts]).cumsum())
     small = {"indptr": starts, "shape": np.array([size, size]), "format": np.array(b"csr"), "_is_array": np.array(True)}
     with result.store.folder.open("similarity.npz") as file, zipfile.ZipFile(file, "w") as archive:
         for name, array in small.items():
@@ -66,23 +73,25 @@ def write_similarity(result: Result, spread: Spread) -> None:
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
                 header = {"descr": kind, "fortran_order": False, "shape": (int(starts[-1]),)}
                 np.lib.format.write_array_header_1_0(member, header)
-                for load in loaders:
-                    member.write(load()[name].astype(kind, copy=False).data)
+                for part in parts:
+                    member.write(load(name, part)[name].astype(kind, copy=False).data)
     if len(blocks) > 1:
         scratch.clear()
-
-
-def _made(calls: Sequence[Callable[[], Arrays]], spread: Spread, scratch: Table) -> list[Callable[[], Arrays]]:
-    """What loads each call's arrays. Several wait in the run until they are wanted."""
-    if len(calls) == 1:
-        return [cache(calls[0])]
-    spread([partial(write_chunk, scratch, part, call) for part, call in enumerate(calls)])
-    return [partial(scratch.summary, part) for part in range(len(calls))]
 
 
 def _matrix_part(block: Callable[[], csr_array]) -> Arrays:
     rows = block()
     return {"data": rows.data, "indices": rows.indices, "counts": np.diff(rows.indptr).astype(np.int64)}
+
+
+def _store_matrix_part(scratch: Table, part: int, block: Callable[[], csr_array]) -> None:
+    """A file for each array, since the driver wants one array of all the parts at a time."""
+    for name, array in _matrix_part(block).items():
+        scratch.save(name, part, {name: array})
+
+
+def _part_in_memory(arrays: Arrays, name: str, part: int) -> Arrays:
+    return arrays
 
 
 def _table_part(stored: Table, names: _Names, part: int) -> Arrays:

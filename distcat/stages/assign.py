@@ -145,7 +145,7 @@ def _placed(placing: _Placing, labels: np.ndarray) -> tuple[np.ndarray, np.ndarr
     start, is_old = np.full(len(nodes), -1), labels[nodes] >= 0
     _, first, start[is_old] = np.unique(labels[nodes][is_old], return_index=True, return_inverse=True)
     new = np.flatnonzero(~is_old)
-    space, matches = placing.archive.encoding.space.centred(edges.images), edges.of(new)
+    space, matches = placing.archive.centred, edges.of(new)
     vectors = vectors_of(len(new), partial(space.read, edges.images[new]))
     placed = place(matches, start, vectors, settings.cut, settings.seed)[new]
 

@@ -85,9 +85,10 @@ def write_words(codebook: Table, words: Table, binary: bool, shards: dict[int, I
 
 
 def _learn(encoding: Encoding, images: Images) -> Arrays:
-    size, sample = len(encoding.codebook.summary()["words"]), take(encoding.columns, images.rows[:_WEIGHT_IMAGES])
+    size, has_words = len(encoding.codebook.summary()["words"]), images.has_local_features
+    sample = take(encoding.columns, images.rows[: _WEIGHT_IMAGES if has_words else MEAN_IMAGES], keep=False)
     learned = {}
-    if "words" in sample:
+    if has_words:
         weights = fit_weights(count_words(sample["words"], sample["counts"], size), encoding.settings.encode)
         learned = {"weights": weights, "size": np.array(size)}
     if "vectors" in sample:  # What all of an archive's images share tells none of them apart.

@@ -85,7 +85,7 @@ class Edges:
 
 
 def is_whole(table: Table) -> bool:
-    return table.has() and len(table.finished()) > len(table.summary()["sizes"])
+    return table.has_parts("sizes")
 
 
 @lru_cache(maxsize=1)

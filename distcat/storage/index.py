@@ -1,7 +1,7 @@
 """An index table: a large archive's vectors once more, so that images that lie near each other are read together.
 
 Chunk n + 1 holds partition n, list by list. Chunk 0 is written last, and has the images' `ids`, their partitions as
-`homes`, and those partitions' `centres`.
+`homes`, and those partitions' `centres` and `sizes`.
 """
 
 from collections.abc import Callable, Iterable, Iterator
@@ -56,7 +56,7 @@ class Index:
 
     def spans(self, images: int) -> list[range]:
         """The partitions, in runs of about so many images."""
-        sizes = np.bincount(self._head["homes"])
+        sizes = self._head["sizes"]
         starts = np.flatnonzero(np.diff((sizes.cumsum() - sizes) // images, prepend=-1)).tolist()
         return list(map(range, starts, [*starts[1:], len(sizes)]))
 
@@ -94,10 +94,7 @@ class Reader:
 
 def is_whole(table: Table) -> bool:
     """That of format 1 has no lists. It serves `similar`, until a job replaces it."""
-    if not table.has():
-        return False
-    head = table.summary()
-    return "homes" in head and len(table.finished()) > len(head["centres"])
+    return table.has_parts("sizes")
 
 
 @lru_cache(maxsize=1)

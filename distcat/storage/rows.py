@@ -35,13 +35,13 @@ def row_bytes(columns: Columns) -> int:
     return sum(array.nbytes for array in allocate(columns, 1).values())
 
 
-def take(columns: Columns, rows: np.ndarray) -> Arrays:
-    """The given rows of each column, in the order given."""
+def take(columns: Columns, rows: np.ndarray, *, keep: bool = True) -> Arrays:
+    """The given rows of each column, in the order given. A sample of a large archive need not `keep` its chunks."""
     taken = allocate(columns, len(rows))
 
     def copy(part: tuple[str, int, np.ndarray]) -> None:
         name, shard, places = part
-        taken[name][places] = _chunk(columns[name], name, shard)[rows[places] % SHARD_ROWS]
+        taken[name][places] = _chunk(columns[name], name, shard, keep)[rows[places] % SHARD_ROWS]
 
     missing = []
     for (name, table), (shard, places) in product(columns.items(), by_shard(rows)):
@@ -76,8 +76,10 @@ def _key(table: Table, name: str, shard: int) -> tuple[str, str, str, int]:
     return table.visit, table.path, name, shard
 
 
-def _chunk(table: Table, name: str, shard: int) -> np.ndarray:
+def _chunk(table: Table, name: str, shard: int, keep: bool) -> np.ndarray:
     with suppress(KeyError):
         return _cache[_key(table, name, shard)]
-    chunk = _cache[_key(table, name, shard)] = table.read_shard(name, shard)
+    chunk = table.read_shard(name, shard)
+    if keep:
+        _cache[_key(table, name, shard)] = chunk
     return chunk

@@ -43,7 +43,8 @@ class Space:
             )
 
     def origin(self, images: Images) -> np.ndarray:
-        return balanced_mean(self.of(images[:MEAN_IMAGES]), power=1)
+        sample = take(self.columns, images.rows[:MEAN_IMAGES], keep=len(images) <= _READ)
+        return balanced_mean(self.vectors(sample), power=1)
 
     def centred(self, images: Images) -> "Space":
         """With its origin amid the images, so that a cosine says what two have in common beyond the rest."""

@@ -38,14 +38,14 @@ def test_partitions_that_lie_near_each_other_follow_each_other():
 def test_a_search_in_lists_equals_the_search_of_the_lists_that_each_query_probes(probes, seed):
     vectors, numbers = np.random.default_rng(seed).normal(size=(600, 6)).astype(np.float32), np.arange(600)
     lists, centres = learn_lists(vectors, seed)
-    probed = Quantiser(centres[:2], centres, np.array([0, 2, len(centres)])).probes(vectors[:40], probes)
+    probed, reaches = Quantiser(centres[:2], centres, np.array([0, 2, len(centres)])).probes(vectors[:40], probes)
     nearest_first = np.argsort(cdist(vectors[:40], centres))[:, :probes]
     np.testing.assert_array_equal(probed[:, : len(centres)], nearest_first)
 
     def read(wanted):
         return ((number, numbers[lists == number], vectors[lists == number]) for number in wanted)
 
-    _, distances = nearest_in_lists(vectors[:40], numbers[:40], probed, read, 7)
+    _, distances = nearest_in_lists(vectors[:40], numbers[:40], (probed, 0 * reaches.clip(max=1)), read, 7)
     allowed = (lists[None, :, None] == probed[:, None]).any(axis=2) & (numbers != numbers[:40, None])
     np.testing.assert_allclose(distances, np.sort(np.where(allowed, cdist(vectors[:40], vectors), np.inf))[:, :7], 1e-3)
 
@@ -56,3 +56,18 @@ def test_two_searches_join_into_the_search_of_all(size, count, seed):
     blocks = [(part, vectors[part]) for part in np.array_split(numbers, 2)]
     joined = nearest_of_both(*(nearest(vectors, numbers, [block], count) for block in blocks))
     np.testing.assert_array_equal(joined, nearest(vectors, numbers, blocks, count))
+
+
+def test_lists_that_lie_far_beyond_a_querys_candidates_are_not_read():
+    random, numbers, asked = np.random.default_rng(0), np.arange(2000), set()
+    vectors = (50 * np.eye(4)[numbers % 4] + random.normal(size=(2000, 4))).astype(np.float32)
+    lists, centres = learn_lists(vectors, 0)
+
+    def read(wanted):
+        asked.update(wanted.tolist())
+        return ((number, numbers[lists == number], vectors[lists == number]) for number in wanted)
+
+    probes = Quantiser(centres[:1], centres, np.array([0, len(centres)])).probes(vectors[::4], len(centres))
+    found, _ = nearest_in_lists(vectors[::4], numbers[::4], probes, read, 50)
+    assert len(asked) < len(centres) / 2
+    assert (found % 4 == 0).all()
