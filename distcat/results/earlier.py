@@ -18,7 +18,7 @@ from distcat.storage.edges import Inherited, is_whole
 from distcat.storage.images import Images, file_keys
 from distcat.storage.snapshot import Snapshot
 from distcat.storage.tables import Damaged, Table
-from distcat.storage.texts import places_of
+from distcat.storage.texts import is_among
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class Kept:
         """What an `add` did, in words."""
         assert self.assignments and self.paths is not None
         files, usable = result.file_table.read(["path"]), result.brief.loc[result.is_usable, ["image", "keeper"]]
-        stayed = int((places_of(files["path"], self.paths) >= 0).sum())
+        stayed = int(is_among(files["path"], self.paths).sum())
         is_new = self.assignments.places_of_groups(usable["image"].to_numpy(), usable["keeper"].to_numpy()) < 0
         started = [number for number in result.all_names if number >= self.assignments.next_number]
         return (

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import PurePosixPath
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from distcat.errors import UsageError
@@ -16,6 +17,7 @@ from distcat.sources.archives import file_name, is_parquet, split_member
 from distcat.sources.exclusions import clutter_reason
 from distcat.sources.lists import read_labels
 from distcat.sources.walking import shown
+from distcat.storage.texts import is_among, places_of
 from distcat.storage.urls import absolute, escape, scheme, unescape
 
 Labels = str | os.PathLike[str] | Mapping[Any, Any]
@@ -54,7 +56,7 @@ def known_classes(
     own = _own_labels(table, files, named) if labels is None or (named and is_parquet(named)) else {}
     if own:
         classes, categories = _labelled(table, own)
-        if unlabelled := int(((table["status"] == "ok") & ~table["path"].isin(own)).sum()):
+        if unlabelled := int(((table["status"] == "ok") & ~is_among(table["path"], pd.Series(list(own)))).sum()):
             note(f"Images that have no label, and are not counted: {unlabelled:,}.")
     elif labels is None:
         classes, categories = _by_folder(table, note)
@@ -111,17 +113,20 @@ def _alike(labels: Iterable[str]) -> list[list[str]]:
 
 
 def _labelled(table: pd.DataFrame, given: dict[str, str]) -> tuple[pd.Series, pd.Series]:
-    classes, categories = pd.Series(given, dtype=str), table.set_index("path")["category"]
-    if not classes.index.isin(categories.index).all():  # One side may name a file through a link.
-        categories = pd.concat([categories, categories.rename(index=_resolved)])
-        classes = classes.rename(index=lambda path: path if path in categories.index else _resolved(path))
-        categories = categories[~categories.index.duplicated()]
-    if not classes.index.isin(categories.index).any():
+    named, paths = pd.Series(list(given), dtype=str), table["path"]
+    rows = places_of(named, paths)
+    if (lost := rows < 0).any():  # One side may name a file through a link.
+        either = pd.concat([paths, paths.map(_resolved)])
+        rows = np.where(lost, places_of(named, either), rows)
+        rows[rows < 0] = places_of(named[rows < 0].map(_resolved), either)
+        rows = np.where(rows < 0, -1, rows % len(paths))
+    if (rows < 0).all():
         raise UsageError(
             f"No labelled file is in the run: the labels name {next(iter(given), 'nothing')}, and the run has "
             f"{table['path'].iloc[0]}. Relative paths start from the labels file's own folder."
         )
-    return classes, categories.reindex(classes.index)
+    categories = table["category"].astype("Int64").array.take(rows, allow_fill=True)
+    return pd.Series(list(given.values()), named, str), pd.Series(categories, named)
 
 
 def _resolved(path: str) -> str:

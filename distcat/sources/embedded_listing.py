@@ -8,7 +8,7 @@ from distcat.memory import release_freed
 from distcat.sources.embeddings import PREFIX, Embeddings
 from distcat.sources.exclusions import LEFT_OUT
 from distcat.sources.listing import COLUMNS, Spread
-from distcat.storage.texts import concatenated
+from distcat.storage.texts import concatenated, is_among, places_of
 
 _MISSING, _REPEATED = f"{PREFIX}no row has this path", f"{PREFIX}several rows have this path"
 _UNWANTED = f"{LEFT_OUT}not named as an image, and has no embedding"
@@ -36,7 +36,7 @@ def list_embeddings(embeddings: Embeddings, spread: Spread) -> pd.DataFrame:
 
 def with_embeddings(listing: pd.DataFrame, rows: pd.DataFrame, suffixes: tuple[str, ...]) -> pd.DataFrame:
     """The sources' files with their rows, and then the rows that have no file. `suffixes` are those of images."""
-    places = pd.Index(rows["path"]).get_indexer(listing["path"])
+    places = places_of(listing["path"], rows["path"])
     if not (found := places >= 0).any():
         raise UsageError(
             f"No file of the sources has an embedding: the embeddings name {rows['path'].iloc[0]}, and the sources "
@@ -62,14 +62,16 @@ def have_changed(known: pd.DataFrame, listing: pd.DataFrame) -> bool:
     """Whether an image may have another vector than it had: under its path or, as its size suggests, a new one."""
     before, now = (files.loc[files["vector"] != "", ["path", "size", "vector"]] for files in (known, listing))
     both = before.merge(now, on=["path", "size"])
-    gone, come = before[~before["vector"].isin(now["vector"])], now[~now["vector"].isin(before["vector"])]
+    gone = before[~is_among(before["vector"], now["vector"])]
+    come = now[~is_among(now["vector"], before["vector"])]
     return bool((both["vector_x"] != both["vector_y"]).any() or gone["size"].isin(come["size"]).any())
 
 
 def check_complete(known: pd.DataFrame, listing: pd.DataFrame, location: str) -> None:
     """A file of only the new rows would have `add` drop the archive."""
     had = known["vector"] != ""
-    is_kept = known["path"].isin(listing["path"][listing["vector"] != ""]) | known["vector"].isin(listing["vector"])
+    has_path = is_among(known["path"], listing["path"][listing["vector"] != ""])
+    is_kept = has_path | is_among(known["vector"], listing["vector"])
     if 2 * (lost := int((had & ~is_kept).sum())) > had.sum():
         raise UsageError(
             f"{location} lacks {lost:,} of the run's {had.sum():,} embeddings. Give one file with the earlier rows "

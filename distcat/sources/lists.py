@@ -18,7 +18,17 @@ from distcat.sources import archives, parquet
 from distcat.sources.columns import LABEL_HEADERS, PATH_HEADERS, named
 from distcat.sources.walking import shown
 from distcat.storage.retries import describe, with_retries
-from distcat.storage.urls import PublicNames, absolute, escape, filesystem, has_suffix, is_web, scheme, unescape
+from distcat.storage.urls import (
+    PublicNames,
+    absolute,
+    escape,
+    filesystem,
+    has_suffix,
+    is_plain,
+    is_web,
+    scheme,
+    unescape,
+)
 
 MAX_LIST_BYTES = 1 << 30
 _SUFFIXES = (".txt", ".lst", ".list", ".csv", ".tsv", *archives.PARQUET)
@@ -244,6 +254,8 @@ def _label_column(url: str, header: _Line | None, lines: list[_Line], paths: int
 
 def locate(url: str, cell: str) -> str:
     """The location that a cell means, from the folder of the list at `url`."""
+    if is_plain(cell):
+        return cell
     if member := archives.split_member(cell):
         return archives.member_url(locate(url, member[0]), unescape(member[1]))
     if scheme(cell):

@@ -17,7 +17,7 @@ from distcat.sources.embeddings import Embeddings
 from distcat.sources.exclusions import CLUTTER, LEFT_OUT, Exclusions, excluded_by
 from distcat.sources.reading import read_files
 from distcat.sources.scanning import list_sources
-from distcat.storage.texts import places_of
+from distcat.storage.texts import is_among
 from distcat.storage.urls import redact
 
 _PROBES = 8  # Places that each worker must be able to read, spread over the listing.
@@ -54,7 +54,7 @@ def scan(
         exclusions=exclusions,
         is_image=looks_like_image,
     )
-    new = listing[places_of(listing["path"], known["path"]) < 0] if new_images and known is not None else listing[:0]
+    new = listing[~is_among(listing["path"], known["path"])] if new_images and known is not None else listing[:0]
     files, where = (new, "new files") if len(new) else (listing, f"files in {', '.join(map(redact, sources))}")
     if not _has_an_image(files):
         if len(left_out := files[files["problem"].str.startswith(LEFT_OUT)]):

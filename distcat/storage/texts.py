@@ -13,6 +13,10 @@ def places_of(texts: pd.Series, among: pd.Series) -> np.ndarray:
     return pc.index_in(_column(texts), _column(among)).fill_null(-1).to_numpy(zero_copy_only=False)
 
 
+def is_among(texts: pd.Series, among: pd.Series) -> np.ndarray:
+    return places_of(texts, among) >= 0
+
+
 def linked_places(links: pd.Series, paths: pd.Series) -> np.ndarray:
     """The same for a column such as `duplicate_of`, which is empty for most files."""
     linking, places = np.flatnonzero(links != ""), np.full(len(links), -1)

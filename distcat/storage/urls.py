@@ -33,7 +33,7 @@ _SIGNING = re.compile(
 )
 _TO_ESCAPE = re.compile(r"[\udc80-\udcff]|\\(?=x(?:5c|[89a-f][0-9a-f]))")
 _ESCAPED = re.compile(r"\\x(5c|[89a-f][0-9a-f])")
-_PLAIN = re.compile(r"(/[^/.][^/]*)+")
+_PLAIN = re.compile(r"(?:/[^/.\\][^/\\]*)+")
 _DRIVERS = {"s3": "s3fs", "s3a": "s3fs", "gs": "gcsfs", "gcs": "gcsfs", "az": "adlfs", "abfs": "adlfs"}
 _DRIVERS |= {"abfss": "adlfs", "http": "aiohttp requests", "https": "aiohttp requests"}
 
@@ -58,10 +58,15 @@ def has_suffix(location: str, suffixes: str | tuple[str, ...]) -> bool:
     return without_query(location).lower().endswith(suffixes)
 
 
+def is_plain(text: str) -> bool:
+    """Whether it is an absolute path that needs no tidying. A list may have millions, and pathlib is slow."""
+    return os.sep == "/" and _PLAIN.fullmatch(text) is not None
+
+
 def absolute(location: str | os.PathLike[str]) -> str:
     """A local path made absolute, with its links not resolved, or a URL as given."""
     text = os.fspath(location)
-    if os.sep == "/" and _PLAIN.fullmatch(text):  # A list may have millions, and pathlib is slow.
+    if is_plain(text):
         return text
     if prefix := _FILE.match(text):
         # fsspec takes a file URL literally, and a file manager percent-encodes it.
