@@ -17,6 +17,7 @@ from distcat.progress import Progress
 from distcat.settings import Settings
 from distcat.storage.keys import Recipe, digest
 from distcat.storage.overlap import overlapped, together
+from distcat.storage.rows import without_cache
 from distcat.storage.tables import Arrays, Damaged, Store, Table
 
 Value = TypeVar("Value")
@@ -84,7 +85,8 @@ def _load_shared(table: Table) -> np.ndarray:
 
 
 def _with_shared(call: Callable[..., Value], loaders: list[Callable[[], np.ndarray]]) -> Value:
-    return call(*(load() for load in loaders))
+    with without_cache():  # These tasks are the largest, and read no chunk twice.
+        return call(*(load() for load in loaders))
 
 
 def chunk_task(table: Table, chunk: int, compute: Callable[[], Arrays], size: int) -> Task:

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -15,7 +14,7 @@ from distcat.methods.neighbours import Nearest, Search, nearest
 
 LIST_IMAGES = 128  # on average
 REACH = 1.1  # A list is dropped where its centre is this many times as far as the query's last candidate.
-_ROUNDS = (2, 8)  # how many lists a query has met before each later round
+_FIRST_LISTS = 2
 _CHOICE, _FEWEST_PARTITIONS = (
     12,
     8,
@@ -50,12 +49,12 @@ def nearest_in_lists(
 ) -> Nearest:
     """As `nearest`, with each query's candidates from the lists that it probes. `read` is told which are wanted.
 
-    A query goes through its lists in rounds, and drops those that are far beyond the candidates that it has by then.
+    After its first lists, a query drops those that lie far beyond the candidates that it has by then.
     """
     search, (lists, distances) = Search(queries, own, count), probes
-    for start, stop in pairwise([0, *_ROUNDS, None]):
-        is_near = distances[:, start:stop] <= REACH * search.found()[1][:, -1:]
-        askers = _askers(np.where(is_near, lists[:, start:stop], -1))
+    for some in slice(_FIRST_LISTS), slice(_FIRST_LISTS, None):
+        is_near = distances[:, some] <= REACH * search.found()[1][:, -1:]
+        askers = _askers(np.where(is_near, lists[:, some], -1))
         for number, block, vectors in read(np.fromiter(askers, int)):
             search.compare(block, vectors, askers[number])
     return search.found()

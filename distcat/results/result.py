@@ -11,6 +11,7 @@ import pandas as pd
 
 from distcat.errors import UsageError
 from distcat.features import unsupported
+from distcat.memory import release_freed
 from distcat.methods.assignments import Assignments, find
 from distcat.methods.confidence import is_weak
 from distcat.methods.decisions import Categories, Entry, settle
@@ -165,8 +166,10 @@ class Result:
 
 def pack_files(files: pd.DataFrame) -> Packed:
     """In order of path, and with `duplicate_row`: the row that `duplicate_of` names, or -1."""
-    order = files["path"].argsort().to_numpy()
+    release_freed()
+    order = files["path"].argsort().to_numpy(np.int32)
     rows = np.append(np.argsort(order), -1).astype(np.int32)[linked_places(files["duplicate_of"], files["path"])]
+    release_freed()
     return Packed.of(files.drop(columns=["address", "signed"], errors="ignore").assign(duplicate_row=rows), order)
 
 

@@ -73,6 +73,8 @@ class Reader:
         """Its present images, and their stored rows."""
         arrays = self.table.summary(number + 1)
         places = self.places()[arrays.pop("numbers")]
+        if (places >= 0).all():
+            return places, arrays
         return places[places >= 0], {name: rows[places >= 0] for name, rows in arrays.items()}
 
     def blocks(self, partitions: Iterable[int]) -> Iterator[tuple[np.ndarray, np.ndarray]]:

@@ -65,7 +65,7 @@ def take_packed(table: Table, name: str, rows: np.ndarray) -> dict[int, bytes]:
 
 @contextmanager
 def without_cache() -> Iterator[None]:
-    """For where the driver's memory peaks, and it reads no chunk twice."""
+    """For where a process's memory peaks, and it reads no chunk twice."""
     _cache.clear()
     release_freed()
     yield

@@ -19,7 +19,7 @@ def is_among(texts: pd.Series, among: pd.Series) -> np.ndarray:
 
 def linked_places(links: pd.Series, paths: pd.Series) -> np.ndarray:
     """The same for a column such as `duplicate_of`, which is empty for most files."""
-    linking, places = np.flatnonzero(links != ""), np.full(len(links), -1)
+    linking, places = np.flatnonzero(links != ""), np.full(len(links), -1, np.int32)
     if len(linking):
         ends = links.iloc[linking]
         named = np.flatnonzero(places_of(paths, ends) >= 0)
