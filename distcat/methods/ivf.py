@@ -3,22 +3,21 @@
 import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from scipy.cluster.hierarchy import leaves_list, ward
 
 from distcat.methods.codebook import fit_kmeans
-from distcat.methods.multilevel import renumber
+from distcat.methods.groups import unit_rows
+from distcat.methods.multilevel import membership, renumber
 from distcat.methods.neighbours import Nearest, Search, nearest
 
 LIST_IMAGES = 128  # on average
 REACH = 1.1  # A list is dropped where its centre is this many times as far as the query's last candidate.
 _FIRST_LISTS = 2
-_CHOICE, _FEWEST_PARTITIONS = (
-    12,
-    8,
-)  # A query's lists are chosen from this many times as many, in the nearest partitions.
+_CHOICE = 12  # A query chooses its lists from this many times as many,
+_FEWEST_PARTITIONS = 24  # and from at least so many of its nearest partitions.
+_ITERATIONS = 6  # of each k-means
 _EXACT_LENGTH = 2000  # Rounded vectors no longer than this have dot products that float32 holds exactly.
 
 Lists = Iterable[tuple[int, np.ndarray, np.ndarray]]  # A list's number, its images' numbers, and their vectors.
@@ -68,15 +67,25 @@ def _askers(probes: np.ndarray) -> dict[int, np.ndarray]:
 
 
 def learn_partitions(sample: np.ndarray, partitions: int, seed: int) -> np.ndarray:
-    """Their centres, in an order in which neighbours tend to be near each other."""
-    options: dict[str, Any] = {"init": "random", "n_init": 1, "batch_size": 4096, "compute_labels": False}
-    centres = fit_kmeans(sample, partitions, seed, in_batches=True, max_iter=10, **options).cluster_centers_
+    """Their centres, in an order in which neighbours tend to be near each other.
+
+    The k-means is spherical: all centres have one length. Where categories outnumber partitions, a short centre would
+    be the nearest for every category that has none of its own, and take in a large part of the archive.
+    """
+    length = np.linalg.norm(sample, axis=1).max()
+    centres = length * unit_rows(np.random.default_rng(seed).choice(sample, partitions, replace=False))
+    for _ in range(_ITERATIONS):
+        homes = np.concatenate([nearest_partition(sample[block], centres) for block in _runs(len(sample), 2048)])
+        is_used = np.bincount(homes, minlength=partitions) > 0
+        centres[is_used] = length * unit_rows(membership(homes, partitions).T @ sample)[is_used]
     return centres[leaves_list(ward(centres))] if partitions > 1 else centres
 
 
 def learn_lists(vectors: np.ndarray, seed: int) -> tuple[np.ndarray, np.ndarray]:
     """Of one partition: each vector's list, and the lists' centres. None is empty."""
-    fitted = fit_kmeans(vectors, math.ceil(len(vectors) / LIST_IMAGES), seed, init="random", n_init=1, max_iter=6)
+    fitted = fit_kmeans(
+        vectors, math.ceil(len(vectors) / LIST_IMAGES), seed, init="random", n_init=1, max_iter=_ITERATIONS
+    )
     return renumber(fitted.labels_), fitted.cluster_centers_[np.unique(fitted.labels_)]
 
 

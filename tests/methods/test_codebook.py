@@ -9,7 +9,6 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 from distcat.methods.codebook import learn_codebook, minibatch, nearest_words
 from distcat.methods.descriptors import unit_vectors
-from distcat.methods.ivf import learn_partitions
 from distcat.settings import CodebookSettings
 
 METHODS = get_args(CodebookSettings.model_fields["method"].annotation)
@@ -65,8 +64,7 @@ def test_no_descriptors_give_no_words():
     assert nearest_words(noise(0), unit_vectors(noise(4), binary=True), binary=True).shape == (0,)
 
 
-@pytest.mark.parametrize("learn", [minibatch, learn_partitions])
-def test_learning_keeps_to_one_thread_whatever_the_caller_allows(learn, monkeypatch):
+def test_learning_keeps_to_one_thread_whatever_the_caller_allows(monkeypatch):
     seen, real = [], MiniBatchKMeans.fit
 
     def fit(*arguments, **options):
@@ -75,5 +73,5 @@ def test_learning_keeps_to_one_thread_whatever_the_caller_allows(learn, monkeypa
 
     monkeypatch.setattr(MiniBatchKMeans, "fit", fit)
     with threadpool_limits(2, "openmp"):
-        learn(noise(100).astype(np.float32), 4, 0)
+        minibatch(noise(100).astype(np.float32), 4, 0)
     assert set(seen) == {1}

@@ -71,3 +71,11 @@ def test_lists_that_lie_far_beyond_a_querys_candidates_are_not_read():
     found, _ = nearest_in_lists(vectors[::4], numbers[::4], probes, read, 50)
     assert len(asked) < len(centres) / 2
     assert (found % 4 == 0).all()
+
+
+def test_no_partition_takes_in_the_categories_that_outnumber_the_partitions():
+    random = np.random.default_rng(0)
+    vectors = random.normal(size=(1000, 256))[random.integers(1000, size=12_000)] + random.normal(0, 0.4, (12_000, 256))
+    vectors = (vectors / np.linalg.norm(vectors, axis=1, keepdims=True)).astype(np.float32)
+    sizes = np.bincount(nearest_partition(vectors, learn_partitions(vectors[:3200], 100, seed=0)))
+    assert sizes.max() < 3 * sizes.mean()

@@ -25,7 +25,7 @@ def agreements(result: Result, images: pd.DataFrame, matches: pd.DataFrame) -> d
     from distcat.methods.spatial import agreeing_features
 
     settings, both = result.settings, pd.concat([images, matches])
-    held = take(dict.fromkeys(LOCAL_FEATURES, result.features), both["row"].to_numpy())
+    held = take(dict.fromkeys(LOCAL_FEATURES, result.features), both["row"].to_numpy(), keep=False)
     backbone = backbone_of(settings.features).load()
     frames = np.array(
         [backbone.frame(settings.features, *size) for size in both[["width", "height"]].to_numpy().tolist()]
