@@ -231,7 +231,7 @@ def test_a_kill_while_publishing_leaves_one_state(sort, finished, tmp_path, monk
     sort(None, finished, 4)
     with monkeypatch.context() as patch, pytest.raises(Killed):
         kill_at(patch, lambda name: name.startswith(fatal))
-        sort(None, finished, 2)
+        sort(None, finished, 2, {"cut.similarity": "distance"})  # Another k alone would keep the matrix.
     run = distcat.open_run(finished)
     names = exported(run, tmp_path / "out")
     assert names.nunique() == run.status()["result"]["categories"] == (4 if "result" in fatal else 2)
