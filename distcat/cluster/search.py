@@ -15,7 +15,7 @@ from distcat.methods.graph import Matches
 from distcat.methods.ivf import LIST_IMAGES, nearest_in_lists
 from distcat.methods.neighbours import Nearest, nearest, nearest_of_both
 from distcat.storage import matrix
-from distcat.storage.edges import Edges, Shortlists, finish_edges, is_whole, write_edges, write_part
+from distcat.storage.edges import Edges, Shortlists, finish_edges, write_edges, write_part
 from distcat.storage.images import Images
 from distcat.storage.index import Index, Reader, read_quantiser
 from distcat.storage.space import BLOCK, Space
@@ -48,7 +48,7 @@ class Question:
 
 def search(job: Job, stage: str, table: Table, question: Question, index: Index | None) -> Edges:
     """The queries' shortlists: nearest first, and -1 where there are no more."""
-    if is_whole(table):
+    if table.has_all_parts():
         return Edges(table, question.images)
     if index and question.needs_index and not index.changes:
         finish_edges(table, _partition_by_partition(job, stage, table, question, index))

@@ -13,7 +13,7 @@ from distcat.methods.multilevel import membership, renumber
 from distcat.methods.neighbours import Nearest, Search, nearest
 
 LIST_IMAGES = 128  # on average
-REACH = 1.1  # A list is dropped where its centre is this many times as far as the query's last candidate.
+_TOO_FAR = 1.1  # A list is dropped where its centre is this many times as far as the query's last candidate.
 _FIRST_LISTS = 2
 _CHOICE = 12  # A query chooses its lists from this many times as many,
 _FEWEST_PARTITIONS = 24  # and from at least so many of its nearest partitions.
@@ -52,7 +52,7 @@ def nearest_in_lists(
     """
     search, (lists, distances) = Search(queries, own, count), probes
     for some in slice(_FIRST_LISTS), slice(_FIRST_LISTS, None):
-        is_near = distances[:, some] <= REACH * search.found()[1][:, -1:]
+        is_near = distances[:, some] <= _TOO_FAR * search.found()[1][:, -1:]
         askers = _askers(np.where(is_near, lists[:, some], -1))
         for number, block, vectors in read(np.fromiter(askers, int)):
             search.compare(block, vectors, askers[number])

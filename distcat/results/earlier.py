@@ -14,7 +14,7 @@ from distcat.stages.encode import WEIGHTS, WORDS
 from distcat.stages.extract import count_unsettled
 from distcat.stages.match import EDGES
 from distcat.stages.shortlist import SHORTLIST
-from distcat.storage.edges import Inherited, is_whole
+from distcat.storage.edges import Inherited
 from distcat.storage.images import Images, file_keys
 from distcat.storage.snapshot import Snapshot
 from distcat.storage.tables import Damaged, Table
@@ -105,7 +105,7 @@ def kept_of(earlier: Result | None, job: Job, files: pd.DataFrame, images: Image
         and (earlier.table("features").name, earlier.pointer["versions"]) == (images.features.name, graph_versions())
         and codebook.has()
         and weights.has()
-        and is_whole(edges)
+        and edges.has_all_parts()
     )
     if not graph_stands:
         return kept

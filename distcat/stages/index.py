@@ -3,7 +3,7 @@
 from distcat.cluster import partitions
 from distcat.cluster.job import Job
 from distcat.storage.images import Images
-from distcat.storage.index import Index, is_whole
+from distcat.storage.index import Index
 from distcat.storage.keys import Recipe
 from distcat.storage.space import Encoding
 from distcat.storage.tables import Table
@@ -15,10 +15,10 @@ def index(job: Job, images: Images, encoding: Encoding, earlier: Table | None = 
     """An `earlier` one stands while few images have come or gone."""
     if len(images) <= partitions.EXACT_IMAGES:
         return None
-    if earlier and is_whole(earlier) and (kept := Index(earlier, images)).changes <= partitions.EXACT_IMAGES:
+    if earlier and earlier.has_all_parts() and (kept := Index(earlier, images)).changes <= partitions.EXACT_IMAGES:
         return kept
     table = job.table(INDEX, encoding.weights.name, images.key)
-    if is_whole(table):
+    if table.has_all_parts():
         return Index(table, images)
     with job.stage("index"):
         return partitions.build_index(job, "index", table, encoding.space, images)

@@ -12,7 +12,7 @@ from distcat.cluster.shuffle import Order, run_orders
 from distcat.methods.locality import neighbourhood_order
 from distcat.settings import Settings
 from distcat.storage import rows as stored
-from distcat.storage.edges import Edges, Inherited, Shortlists, finish_edges, is_whole, read_part, write_part
+from distcat.storage.edges import Edges, Inherited, Shortlists, finish_edges, read_part, write_part
 from distcat.storage.images import LOCAL_FEATURES
 from distcat.storage.keys import Recipe
 from distcat.storage.overlap import overlapped
@@ -40,7 +40,7 @@ def match(job: Job, found: Edges, inherited: Inherited | None = None) -> Edges:
     if inherited.is_whole if inherited else not job.settings.match.enabled:
         return found
     table = job.table(EDGES, found.table.name, *([inherited.edges.table.name, inherited.places] if inherited else []))
-    if not is_whole(table):
+    if not table.has_all_parts():
         with job.stage("match"):
             sources, sizes, shared = _new(job, table.scratch("match"), found), found.sizes, []
             if inherited:

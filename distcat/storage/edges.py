@@ -84,10 +84,6 @@ class Edges:
         return self.of(np.arange(len(self.images)))
 
 
-def is_whole(table: Table) -> bool:
-    return table.has_parts("sizes")
-
-
 @lru_cache(maxsize=1)
 def read_part(table: Table, part: int) -> Shortlists:
     return Shortlists.from_arrays(table.summary(part + 1))

@@ -1,7 +1,8 @@
 """An index table: a large archive's vectors once more, so that images that lie near each other are read together.
 
 Chunk n + 1 holds partition n, list by list. Chunk 0 is written last, and has the images' `ids`, their partitions as
-`homes`, and those partitions' `centres` and `sizes`.
+`homes`, and those partitions' `centres` and `sizes`. That of format 1 has no lists, and serves `similar` until a job
+replaces it.
 """
 
 from collections.abc import Callable, Iterable, Iterator
@@ -92,11 +93,6 @@ class Reader:
             yield from zip(
                 numbers.tolist(), np.split(images[rows], cuts[1:]), np.split(vectors, cuts[1:]), strict=False
             )
-
-
-def is_whole(table: Table) -> bool:
-    """That of format 1 has no lists. It serves `similar`, until a job replaces it."""
-    return table.has_parts("sizes")
 
 
 @lru_cache(maxsize=1)

@@ -110,9 +110,9 @@ class Table:
     def has(self, chunk: int = 0) -> bool:
         return self.folder.exists(f"{self.path}/done/{chunk}")
 
-    def has_parts(self, listed_by: str) -> bool:
-        """For a table whose chunk 0 comes last, and has an array of this name with a row for each further chunk."""
-        return self.has() and listed_by in (head := self.summary()) and len(self.finished()) > len(head[listed_by])
+    def has_all_parts(self) -> bool:
+        """For a table whose chunk 0 comes last, with the further chunks' `sizes`. An index of format 1 lacks them."""
+        return self.has() and "sizes" in (head := self.summary()) and len(self.finished()) > len(head["sizes"])
 
     def finish(self, chunk: int, summary: Arrays, *, durable: bool = False) -> None:
         write_arrays(self.folder, f"{self.path}/done/{chunk}", summary, durable=durable)
