@@ -2,7 +2,6 @@
 
 import io
 import re
-import threading
 import uuid
 import zlib
 from collections.abc import Callable, Collection, Mapping
@@ -15,13 +14,12 @@ from distcat.errors import DistcatError
 from distcat.storage import chunks
 from distcat.storage.folder import Folder
 from distcat.storage.keys import digest
+from distcat.storage.npz import read_npz
 from distcat.storage.overlap import overlapped
 
 TABLES = "store/outputs"
 
 Arrays = dict[str, np.ndarray]
-
-_parsing = threading.Lock()  # NumPy reads headers with `ast`, which fails in two threads at once on Python 3.11.
 
 
 class Damaged(DistcatError):
@@ -49,7 +47,11 @@ def seal(data: bytes) -> bytes:
 
 def unseal(sealed: bytes | None) -> bytes | None:
     """What `seal` was given, or None where the checksum fails."""
-    return sealed[:-4] if sealed and _checksum(memoryview(sealed)[:-4]) == sealed[-4:] else None
+    return sealed[:-4] if sealed and _is_intact(sealed) else None
+
+
+def _is_intact(sealed: bytes) -> bool:
+    return _checksum(memoryview(sealed)[:-4]) == sealed[-4:]
 
 
 def _checksum(data: bytes | memoryview) -> bytes:
@@ -64,10 +66,8 @@ def write_arrays(folder: Folder, path: str, arrays: Arrays, *, durable: bool = F
 
 def read_arrays(folder: Folder, path: str) -> Arrays | None:
     """None where the file is missing or damaged."""
-    if (data := unseal(folder.read(path))) is None:
-        return None
-    with _parsing:
-        return dict(np.load(io.BytesIO(data)))
+    sealed = folder.read(path)
+    return read_npz(sealed) if sealed and _is_intact(sealed) else None
 
 
 @dataclass(frozen=True)
