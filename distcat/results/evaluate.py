@@ -53,28 +53,28 @@ def known_classes(
 ) -> tuple[pd.Series, pd.Series]:
     """The class of each labelled file, and its `category` in the table."""
     named = None if labels is None or isinstance(labels, Mapping) else shown(absolute(labels))
-    own = _own_labels(table, files, named) if labels is None or (named and is_parquet(named)) else {}
-    if own:
+    own = _own_labels(table, files, named) if labels is None or (named and is_parquet(named)) else None
+    if own is not None and len(own):
         classes, categories = _labelled(table, own)
-        if unlabelled := int(((table["status"] == "ok") & ~is_among(table["path"], pd.Series(list(own)))).sum()):
+        if unlabelled := int(((table["status"] == "ok") & ~is_among(table["path"], own.index.to_series())).sum()):
             note(f"Images that have no label, and are not counted: {unlabelled:,}.")
     elif labels is None:
         classes, categories = _by_folder(table, note)
     elif isinstance(labels, Mapping):
         given = {escape(absolute(unescape(os.fspath(path)))): str(label) for path, label in labels.items()}
-        classes, categories = _labelled(table, given)
+        classes, categories = _labelled(table, pd.Series(given, dtype=str))
     else:
         classes, categories = _labelled(table, read_labels(absolute(labels), is_source=named == first_source))
     return classes, categories
 
 
-def _own_labels(table: pd.DataFrame, files: Callable[[], pd.DataFrame], container: str | None) -> dict[str, str]:
+def _own_labels(table: pd.DataFrame, files: Callable[[], pd.DataFrame], container: str | None) -> pd.Series | None:
     """The labels that WebDataset shards and Parquet files hold: all of them, or those of one."""
     if not table["path"].str.startswith(("tar://", "parquet://")).any() or "label" not in (rows := files()):
-        return {}
+        return None
     rows = rows[(rows["label"] != "") & (rows["status"] != "skipped")]
     rows = rows[rows["container"] == container] if container else rows
-    return dict(zip(rows["path"], rows["label"], strict=True))
+    return rows.set_index("path")["label"]
 
 
 def _by_folder(table: pd.DataFrame, note: Note) -> tuple[pd.Series, pd.Series]:
@@ -112,8 +112,9 @@ def _alike(labels: Iterable[str]) -> list[list[str]]:
     return [group for group in groups.values() if len(group) > 1]
 
 
-def _labelled(table: pd.DataFrame, given: dict[str, str]) -> tuple[pd.Series, pd.Series]:
-    named, paths = pd.Series(list(given), dtype=str), table["path"]
+def _labelled(table: pd.DataFrame, given: pd.Series) -> tuple[pd.Series, pd.Series]:
+    """`given` has each path's label."""
+    named, paths = pd.Series(given.index, dtype=str), table["path"]
     rows = places_of(named, paths)
     if (lost := rows < 0).any():  # One side may name a file through a link.
         either = pd.concat([paths, paths.map(_resolved)])
@@ -122,11 +123,11 @@ def _labelled(table: pd.DataFrame, given: dict[str, str]) -> tuple[pd.Series, pd
         rows = np.where(rows < 0, -1, rows % len(paths))
     if (rows < 0).all():
         raise UsageError(
-            f"No labelled file is in the run: the labels name {next(iter(given), 'nothing')}, and the run has "
+            f"No labelled file is in the run: the labels name {next(iter(named), 'nothing')}, and the run has "
             f"{table['path'].iloc[0]}. Relative paths start from the labels file's own folder."
         )
     categories = table["category"].astype("Int64").array.take(rows, allow_fill=True)
-    return pd.Series(list(given.values()), named, str), pd.Series(categories, named)
+    return given, pd.Series(categories, given.index)
 
 
 def _resolved(path: str) -> str:

@@ -65,7 +65,7 @@ def _labelled(source: Given) -> list[tuple[Example, dict | None]]:
     if isinstance(source, Mapping):
         labels = {shown(absolute(path)): str(label) for path, label in source.items() if not pd.isna(label)}
     elif is_list(absolute(source)):
-        labels = read_labels(absolute(source))
+        labels = read_labels(absolute(source)).to_dict()
     else:
         return _in_folders(absolute(source))
     return [(Example(path, tidy(label)), None) for path, label in labels.items() if tidy(label)]

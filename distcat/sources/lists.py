@@ -7,17 +7,22 @@ import posixpath
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Callable
+from functools import partial
+from itertools import count
 
+import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from distcat.errors import UsageError
 from distcat.sources import archives, parquet
 from distcat.sources.columns import LABEL_HEADERS, PATH_HEADERS, named
+from distcat.sources.lines import Line, Lines
 from distcat.sources.walking import shown
 from distcat.storage.retries import describe, with_retries
+from distcat.storage.texts import are_plain, places_of
 from distcat.storage.urls import (
     PublicNames,
     absolute,
@@ -37,11 +42,6 @@ _SEPARATORS = "\t;,|"
 _TOP = 50  # lines in which the header or the first path is looked for
 
 
-class _Line(NamedTuple):
-    number: int
-    cells: list[str]
-
-
 def is_list(location: str) -> bool:
     return has_suffix(location, _SUFFIXES)
 
@@ -50,42 +50,50 @@ def read_paths(url: str) -> list[str]:
     """The locations in a list, in order and once each: absolute and escaped, with any secrets still in them."""
     url = absolute(url)
     header, lines = _read(url, labelled=False)
-    column = _path_column(url, header, lines)
-    return list(dict.fromkeys(escape(locate(url, cell)) for line in lines if (cell := _cell(line, column))))
+    cells = lines.column(_path_column(url, header, lines))
+    return _located(url, cells[cells != ""], escape).unique().tolist()
 
 
-def read_labels(url: str, *, is_source: bool = False) -> dict[str, str]:
+def read_labels(url: str, *, is_source: bool = False) -> pd.Series:
     """Each image's label by its `path`. An image with an empty label has none.
 
     Where the file is the run's first source, its order numbers the URLs that differ only in a secret, as in the run.
     """
-    url = absolute(url)
+    url, names = absolute(url), PublicNames()
     header, lines = _read(url, labelled=True)
     paths = _path_column(url, header, lines)
-    column = _label_column(url, header, lines, paths)
-    labels: dict[str, tuple[str, int]] = {}
-    names = PublicNames()
-    for line in lines:
-        if not (cell := _cell(line, paths)):
-            continue
-        location = locate(url, cell)
-        path = escape(names(location)) if is_source else shown(location)
-        if label := unicodedata.normalize("NFC", " ".join(_cell(line, column).split())):
-            earlier, number = labels.setdefault(path, (label, line.number))
-            if earlier != label:
-                cause = f"line {number} labels {path} {earlier!r}, and line {line.number} labels it {label!r}"
-                by_path = ", or name each as the table's `path` does" if path != escape(location) else ""
-                raise _refusal(url, cause, f"Keep one of the two{by_path}")
-    if not labels:
+    labels = _tidied(lines.column(_label_column(url, header, lines, paths)))
+    rows = pd.DataFrame({"number": lines.numbers, "cell": lines.column(paths), "label": labels})
+    rows = rows[rows["cell"] != ""]
+    rows = rows.assign(path=_located(url, rows["cell"], lambda at: escape(names(at)) if is_source else shown(at)))
+    rows = rows[rows["label"] != ""]
+    if not len(rows):
         raise _refusal(url, "it holds no labels", "Give it a `path` column, and fill in a `label` column")
-    return {path: label for path, (label, _) in labels.items()}
+    first = places_of(rows["path"], rows["path"])
+    if len(differing := np.flatnonzero(rows["label"].array != rows["label"].array[first])):
+        one, other = rows.iloc[first[differing[0]]], rows.iloc[differing[0]]
+        cause = f"line {one.number} labels {one.path} {one.label!r}, and line {other.number} labels it {other.label!r}"
+        by_path = ", or name each as the table's `path` does" if other.path != escape(locate(url, other.cell)) else ""
+        raise _refusal(url, cause, f"Keep one of the two{by_path}")
+    return rows[first == np.arange(len(rows))].set_index("path")["label"]
+
+
+def _located(url: str, cells: pd.Series, written: Callable[[str], str]) -> pd.Series:
+    """The location that each cell means, as `written`. That leaves a plain path as it is."""
+    return cells.where(is_kept := are_plain(cells), cells[~is_kept].map(lambda cell: written(locate(url, cell))))
+
+
+def _tidied(labels: pd.Series) -> pd.Series:
+    places, distinct = labels.factorize()
+    tidy = pd.Series([unicodedata.normalize("NFC", " ".join(label.split())) for label in distinct], dtype=str)
+    return tidy.take(places).set_axis(labels.index)
 
 
 def _refusal(url: str, cause: str, remedy: str) -> UsageError:
     return UsageError(f"Cannot use {shown(url)}: {cause}. {remedy}.")
 
 
-def _cell(line: _Line, column: int) -> str:
+def _cell(line: Line, column: int) -> str:
     return line.cells[column] if column < len(line.cells) else ""
 
 
@@ -109,29 +117,31 @@ def as_text(url: str, data: bytes) -> str:
     return text
 
 
-def _read(url: str, *, labelled: bool) -> tuple[_Line | None, list[_Line]]:
+def _read(url: str, *, labelled: bool) -> tuple[Line | None, Lines]:
     """The header, if there is one, and the lines of data."""
     data = read_bytes(url, MAX_LIST_BYTES)
     if archives.is_parquet(url):
         return _read_parquet(url, data, labelled)
     text = as_text(url, data)
-    separator = _separator(url, text, labelled)
-    lines = [line for line in _split(url, text, separator) if any(line.cells) and not _is_comment(url, line)]
-    start = next((at for at, line in enumerate(lines[:_TOP]) if _names_a_file(url, line)), None)
-    above = lines[: _TOP if start is None else start]
-    header = next((line for line in reversed(above) if named(line.cells, PATH_HEADERS + LABEL_HEADERS)), None)
+    lines = _split(url, text, _separator(url, text, labelled))
+    lines = lines[np.bincount(lines.filled()[0], minlength=len(lines)) > 0]
+    lines = lines.without(lines.column(0).str.startswith(("#", "sep=")), partial(_is_comment, url))
+    top = list(lines[:_TOP])
+    start = next((at for at, line in enumerate(top) if _names_a_file(url, line)), None)
+    header = next((line for line in reversed(top[:start]) if named(line.cells, PATH_HEADERS + LABEL_HEADERS)), None)
     if header and len(header.cells) == 1 and _exists(url, name := header.cells[0]):
         inside = locate(url, name) + "/"
-        if not any(locate(url, line.cells[0]).startswith(inside) for line in lines[:_TOP]):
+        if not any(locate(url, line.cells[0]).startswith(inside) for line in top):
             cause = f"in line {header.number}, {name!r} could be a header or the folder of that name"
             raise _refusal(url, cause, f"Write `path` for a header, or `./{name}` for the folder")
     if header:  # A table joined from several files repeats its header.
-        return header, [line for line in lines if line.number > header.number and line.cells != header.cells]
+        lines = lines[lines.numbers > header.number]
+        return header, lines.without(lines.column(0) == header.cells[0], lambda line: line.cells == header.cells)
     # Above the first file stand titles, headers of unknown names, or files that are missing and have no suffix.
-    return None, [line for at, line in enumerate(lines) if at >= (start or 0) or _is_bare_path(line)]
+    return None, lines.without(pd.Series(np.arange(len(lines)) < (start or 0)), lambda line: not _is_bare_path(line))
 
 
-def _read_parquet(url: str, data: bytes, labelled: bool) -> tuple[_Line, list[_Line]]:
+def _read_parquet(url: str, data: bytes, labelled: bool) -> tuple[Line, Lines]:
     try:
         file = pq.ParquetFile(pa.BufferReader(data))
         if not labelled and parquet.embeds_files(file):
@@ -145,24 +155,27 @@ def _read_parquet(url: str, data: bytes, labelled: bool) -> tuple[_Line, list[_L
         columns = [column.cast(pa.string()).fill_null("").to_pylist() for column in table.columns]
     except (pa.ArrowException, OSError) as error:
         raise _refusal(url, f"it is not a whole Parquet file ({error})", "Save it again") from None
-    return _Line(0, names), [_Line(number, list(cells)) for number, cells in enumerate(zip(*columns, strict=True), 1)]
+    return Line(0, names), Lines.of(count(1), list(zip(*columns, strict=True)))
 
 
-def _split(url: str, text: str, separator: str) -> Iterator[_Line]:
+def _split(url: str, text: str, separator: str) -> Lines:
     stream = io.StringIO(text, newline="")
     if not separator:
-        for number, line in enumerate(map(str.strip, stream), 1):
-            is_quoted = len(line) > 1 and line[0] == line[-1] and line[0] in "\"'"
-            yield _Line(number, [line[1:-1].replace('""', '"') if is_quoted else line])
-        return
+        return Lines.of(count(1), [(_unquoted(line.strip()),) for line in stream])
     reader = csv.reader(stream, delimiter=separator, skipinitialspace=True, strict=True)
-    number = 1
+    numbers, rows = [1], []
     try:
         for cells in reader:
-            yield _Line(number, [cell.strip() for cell in cells])
-            number = reader.line_num + 1
+            rows.append(tuple(cells))  # The garbage collector would visit lists again and again.
+            numbers.append(reader.line_num + 1)
     except csv.Error as error:
-        raise _refusal(url, f"line {number} is not valid CSV ({error})", "Check its quotes") from None
+        raise _refusal(url, f"line {numbers[-1]} is not valid CSV ({error})", "Check its quotes") from None
+    return Lines.of(numbers, rows).stripped()
+
+
+def _unquoted(line: str) -> str:
+    is_quoted = len(line) > 1 and line[0] == line[-1] and line[0] in "\"'"
+    return line[1:-1].replace('""', '"') if is_quoted else line
 
 
 def _separator(url: str, text: str, labelled: bool) -> str:
@@ -171,7 +184,7 @@ def _separator(url: str, text: str, labelled: bool) -> str:
 
     def sense(separator: str) -> tuple[int, int, int]:
         rows = csv.reader(top, delimiter=separator, skipinitialspace=True) if separator else ([line] for line in top)
-        lines = [_Line(0, [cell.strip().strip('"') for cell in row]) for row in rows]
+        lines = [Line(0, [cell.strip().strip('"') for cell in row]) for row in rows]
         width = Counter(len(line.cells) for line in lines).most_common(1)[0][1] if lines else 0
         return (
             any(len(line.cells) > 1 and named(line.cells, PATH_HEADERS) for line in lines),
@@ -188,13 +201,13 @@ def _separator(url: str, text: str, labelled: bool) -> str:
     return max(present or [""] if labelled else ["", *present], key=sense)
 
 
-def _is_comment(url: str, line: _Line) -> bool:
+def _is_comment(url: str, line: Line) -> bool:
     first = line.cells[0]
     is_remark = f"{first} ".startswith("# ") and not any(line.cells[1:])
     return (is_remark or first.startswith("sep=")) and not _exists(url, first)
 
 
-def _is_bare_path(line: _Line) -> bool:
+def _is_bare_path(line: Line) -> bool:
     return len(line.cells) == 1 and "/" in line.cells[0] and " " not in line.cells[0]
 
 
@@ -206,12 +219,12 @@ def _is_file_name(url: str, cell: str) -> bool:
     return bool(_FILE_NAME.fullmatch(cell)) or _exists(url, cell)
 
 
-def _names_a_file(url: str, line: _Line) -> bool:
+def _names_a_file(url: str, line: Line) -> bool:
     # A header may say "images" beside a folder of that name.
     return not named(line.cells, PATH_HEADERS) and any(_is_file_name(url, cell) for cell in line.cells)
 
 
-def _only(url: str, columns: list[int], line: _Line, what: str) -> int:
+def _only(url: str, columns: list[int], line: Line, what: str) -> int:
     if len(columns) == 1:
         return columns[0]
     choices = " and ".join(repr(shown(_cell(line, column))) for column in columns)
@@ -220,17 +233,17 @@ def _only(url: str, columns: list[int], line: _Line, what: str) -> int:
     raise _refusal(url, where + cause, f"Name one column `{what}` in a header line")
 
 
-def _filled(lines: list[_Line]) -> list[int]:
-    return sorted({at for line in lines for at, cell in enumerate(line.cells) if cell})
+def _filled_columns(lines: Lines) -> list[int]:
+    return np.flatnonzero(np.bincount(lines.filled()[1])).tolist()
 
 
-def _path_column(url: str, header: _Line | None, lines: list[_Line]) -> int:
+def _path_column(url: str, header: Line | None, lines: Lines) -> int:
     if not lines:
         raise _refusal(url, "it names no files", "Write one path on each line")
     columns = named(header.cells, PATH_HEADERS) if header else []
     if not columns:
         top = lines[:_TOP]
-        columns = _filled(top)
+        columns = _filled_columns(top)
         if len(columns) > 1:
             # A label may be a folder's name, so files count before anything else that exists.
             tests = (_FILE_NAME.fullmatch, lambda cell: _exists(url, cell))
@@ -239,17 +252,16 @@ def _path_column(url: str, header: _Line | None, lines: list[_Line]) -> int:
                 for test in tests
             )
             columns = next(filter(None, fits), [])
-    return _only(url, columns, header or lines[0], "path")
+    return _only(url, columns, header or lines.line(0), "path")
 
 
-def _label_column(url: str, header: _Line | None, lines: list[_Line], paths: int) -> int:
-    if header:
-        width = max(_filled([header])) + 1
-        if long := next((line for line in lines if any(line.cells[max(width, len(header.cells)) :])), None):
-            cause = f"line {long.number} has more cells than the header"
-            raise _refusal(url, cause, "Put quotes around a name or label that holds the separator")
-    columns = (header and named(header.cells, LABEL_HEADERS)) or [at for at in _filled(lines) if at != paths]
-    return _only(url, columns, header or max(lines, key=lambda line: len(line.cells)), "label")
+def _label_column(url: str, header: Line | None, lines: Lines, paths: int) -> int:
+    places, filled = lines.filled()
+    if header and len(long := places[filled >= len(header.cells)]):
+        cause = f"line {lines.numbers[long[0]]} has more cells than the header"
+        raise _refusal(url, cause, "Put quotes around a name or label that holds the separator")
+    columns = (header and named(header.cells, LABEL_HEADERS)) or [at for at in _filled_columns(lines) if at != paths]
+    return _only(url, columns, header or lines.line(int(lines.widths.argmax())), "label")
 
 
 def locate(url: str, cell: str) -> str:

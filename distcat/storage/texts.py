@@ -1,11 +1,14 @@
 """Long columns of text, where pandas would make a Python object of every value, or copy them many times."""
 
+import os
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from distcat.memory import release_freed
+from distcat.storage.urls import PLAIN
 
 
 def places_of(texts: pd.Series, among: pd.Series) -> np.ndarray:
@@ -15,6 +18,11 @@ def places_of(texts: pd.Series, among: pd.Series) -> np.ndarray:
 
 def is_among(texts: pd.Series, among: pd.Series) -> np.ndarray:
     return places_of(texts, among) >= 0
+
+
+def are_plain(texts: pd.Series) -> pd.Series:
+    """`is_plain` for each."""
+    return texts.str.fullmatch(PLAIN.pattern) & (os.sep == "/")
 
 
 def linked_places(links: pd.Series, paths: pd.Series) -> np.ndarray:

@@ -33,7 +33,7 @@ _SIGNING = re.compile(
 )
 _TO_ESCAPE = re.compile(r"[\udc80-\udcff]|\\(?=x(?:5c|[89a-f][0-9a-f]))")
 _ESCAPED = re.compile(r"\\x(5c|[89a-f][0-9a-f])")
-_PLAIN = re.compile(r"(?:/[^/.\\][^/\\]*)+")
+PLAIN = re.compile(r"(?:/[^/.\\][^/\\]*)+")
 _DRIVERS = {"s3": "s3fs", "s3a": "s3fs", "gs": "gcsfs", "gcs": "gcsfs", "az": "adlfs", "abfs": "adlfs"}
 _DRIVERS |= {"abfss": "adlfs", "http": "aiohttp requests", "https": "aiohttp requests"}
 
@@ -60,7 +60,7 @@ def has_suffix(location: str, suffixes: str | tuple[str, ...]) -> bool:
 
 def is_plain(text: str) -> bool:
     """Whether it is an absolute path that needs no tidying. A list may have millions, and pathlib is slow."""
-    return os.sep == "/" and _PLAIN.fullmatch(text) is not None
+    return os.sep == "/" and PLAIN.fullmatch(text) is not None
 
 
 def absolute(location: str | os.PathLike[str]) -> str:

@@ -7,7 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from distcat.errors import UsageError
-from distcat.sources.lists import read_labels, read_paths
+from distcat.sources import lists
+from distcat.sources.lists import read_paths
 from tests.sources.helpers import write
 
 NAMES = ["a, b.jpg", "sub/é.png"]
@@ -18,6 +19,10 @@ def folder(request, tmp_path):
     if request.param == "files present":
         write(tmp_path, *NAMES)
     return tmp_path
+
+
+def read_labels(url):
+    return lists.read_labels(url).to_dict()
 
 
 def save(folder, content):
