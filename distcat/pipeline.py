@@ -17,7 +17,7 @@ from distcat.cluster.graph import Archive
 from distcat.cluster.job import Job, healing
 from distcat.cluster.preflight import Needs
 from distcat.cluster.tasks import Cluster
-from distcat.errors import UsageError
+from distcat.errors import DistcatError, UsageError
 from distcat.features.backbones import prepare
 from distcat.memory import release_freed
 from distcat.methods.codebook import import_learners
@@ -134,10 +134,10 @@ def drive(request: Request, cluster: Cluster, progress: Progress, *, model: byte
             job = replace(job, settings=request.settings)
             write_snapshot(folder, replace(asked, settings=request.snapshot.settings))
         # `categorise` lets go of the listing, and needs it again only after damage.
-        packed, unused = Packed.of(listing), [listing]
+        addresses, unused = Packed.of(listing[["address"]]), [listing]
         del listing
         try:
-            healing(progress, lambda: categorise(job, request, unused.pop() if unused else packed.read()))
+            healing(progress, lambda: categorise(job, request, unused.pop() if unused else _relisted(job, addresses)))
         except UsageError:
             snapshot = require_snapshot(folder)
             if snapshot.result:  # Settings that were refused must not stand in the way of the next command.
@@ -185,6 +185,13 @@ def _known(job: Job, stored: Snapshot | None) -> pd.DataFrame | None:
         with suppress(Damaged):
             known = Result(job.store, stored.result).file_table.read()
     return known
+
+
+def _relisted(job: Job, addresses: Packed) -> pd.DataFrame:
+    """The job's listing once more. The manifest has all of it but the addresses, which may hold secrets."""
+    if (manifest := read_manifest(job.store.folder)) is None:
+        raise DistcatError(f"Files of {job.store.folder} were damaged while the job ran. Give the same command again.")
+    return manifest.assign(address=addresses.read()["address"])
 
 
 def _scan(job: Job, request: Request, stored: Snapshot | None) -> pd.DataFrame:
