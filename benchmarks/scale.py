@@ -65,7 +65,7 @@ def write_shard(
     picture = noise_picture(rng)
     for name in features.packs:
         features.save_pack(name, shard, [picture] * SHARD_ROWS)
-    usable = partial(Fact, status="ok", has_image=True, width=400, height=300, count=patches, signed=True)
+    usable = partial(Fact, status="ok", has_image=True, width=400, height=300, count=patches, signed=True, plain=True)
     hashes = (hashlib.sha256(b"%d" % row).hexdigest()[:32] for row in rows)
     facts = [usable(row, key, hash=own) for row, key, own in zip(rows, keys, hashes, strict=True)]
     features.finish(shard, as_marker(facts))
