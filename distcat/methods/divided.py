@@ -1,6 +1,8 @@
 """The graph and the vectors in parts, so that no process needs the whole of either. A small archive's have one part."""
 
+import os
 from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Generic, Protocol, TypeAlias, TypeVar
@@ -10,6 +12,8 @@ from scipy.sparse import csr_array
 
 Part = TypeVar("Part")
 Value = TypeVar("Value")
+
+_MOST_THREADS = 4  # Each holds a part, with some hundreds of megabytes of work on it.
 
 Blocks = Iterable[tuple[np.ndarray, np.ndarray]]  # images' numbers and their vectors, a block at a time
 
@@ -22,6 +26,12 @@ class Spread(Protocol):
 
 def here(calls: Sequence[Callable[..., Any]], *shared: np.ndarray) -> list[Any]:
     return [call(*shared) for call in calls]
+
+
+def on_threads(calls: Sequence[Callable[..., Any]], *shared: np.ndarray) -> list[Any]:
+    """For a command that starts no cluster. NumPy and Arrow do most of the work without the GIL."""
+    with ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS)) as threads:
+        return list(threads.map(lambda call: call(*shared), calls))
 
 
 @dataclass(frozen=True)

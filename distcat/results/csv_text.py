@@ -3,23 +3,30 @@
 Arrow's own writer would quote all text.
 """
 
+import re
 from collections.abc import Sequence
 
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from distcat.storage.texts import each_distinct
+
 # Where a spreadsheet would start a formula. In many locales it also starts a new cell at a semicolon.
-_FORMULA = r"""(^|;)(["\s]*[=+\-@])"""
+_FORMULA = re.compile(r"""(^|;)(["\s]*[=+\-@])""")
 _NEEDS_QUOTES = '[",\r\n]'
 
 
 def as_csv(table: pd.DataFrame, free_text: Sequence[str], *, header: bool = True) -> bytes:
     """A spreadsheet takes nothing in the `free_text` columns for a formula."""
-    inert = table.assign(**{name: table[name].str.replace(_FORMULA, r"\1'\2", regex=True) for name in free_text})
+    inert = table.assign(**{name: _inert(table[name]) for name in free_text})
     columns = pa.Table.from_pandas(inert, preserve_index=False).columns
     lines = pc.binary_join_element_wise(*map(_cells, columns), ",").to_pylist()
     return "\n".join([",".join(table.columns)] * header + lines + [""]).encode()
+
+
+def _inert(texts: pd.Series) -> pd.Series:
+    return each_distinct(texts, lambda text: _FORMULA.sub(r"\1'\2", text))
 
 
 def _cells(column: pa.ChunkedArray) -> pa.ChunkedArray:

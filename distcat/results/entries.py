@@ -132,12 +132,12 @@ def _image_ids(result: Result, file: EditsFile, note: Note) -> dict[str, int]:
     """The id of each image that the file cites: the one given, which outlasts a rename, or that at the path."""
     ids = {text: int(given[1], 16) for text in file.images if (given := IMAGE_ID.fullmatch(text))}
     paths = [text for text in file.images if text not in ids]
-    found = find_paths(paths, result.usable["path"]) if paths else {}
+    found = find_paths(paths, result.file_table.read(["path"])["path"][result.is_usable]) if paths else {}
     if missing := [path for path in paths if path not in found]:
         if file.report is None:
             raise refusal(f"{missing[0]} is not an image of the run", "Use the paths in the table's `path` column")
         note(f"Left out, as the run has no file at their paths: {len(missing):,} of the images, such as {missing[0]}")
-    return ids | dict(zip(found, result.files["keeper"][list(found.values())].tolist(), strict=True))
+    return ids | dict(zip(found, result.brief["keeper"][list(found.values())].tolist(), strict=True))
 
 
 def _ids_of(cited: Iterable[int | str], ids: dict[str, int]) -> np.ndarray:

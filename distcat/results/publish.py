@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from distcat.memory import release_freed
-from distcat.methods.divided import Spread, here
+from distcat.methods.divided import Spread, on_threads
 from distcat.results.report.write import write_report
 from distcat.results.result import Result
 from distcat.results.table_files import write_similarity, write_table
@@ -15,7 +15,12 @@ _NOTED = 10  # edits that are not in force; the report lists more
 
 
 def publish(
-    result: Result, snapshot: Snapshot, note: Callable[[str], None], spread: Spread = here, *, same_edges: bool = False
+    result: Result,
+    snapshot: Snapshot,
+    note: Callable[[str], None],
+    spread: Spread = on_threads,
+    *,
+    same_edges: bool = False,
 ) -> Snapshot:
     """Make this the run's result, in one step, and then write what users open. Returns the run's new snapshot."""
     keep_shown(result.store.folder, result.shown)
@@ -43,7 +48,9 @@ def _is_cut_again(result: Result, snapshot: Snapshot) -> bool:
     return is_new and earlier["matrix"] == result.pointer["matrix"] and result.store.folder.exists("similarity.npz")
 
 
-def write_files(result: Result, snapshot: Snapshot, spread: Spread = here, *, has_matrix: bool = False) -> Snapshot:
+def write_files(
+    result: Result, snapshot: Snapshot, spread: Spread = on_threads, *, has_matrix: bool = False
+) -> Snapshot:
     """If this is cut short, the next command that opens the run does it again."""
     write_table(result, spread)
     if not has_matrix:

@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 from scipy.sparse import csr_array
 
 from distcat.cluster.job import write_chunk
-from distcat.methods.divided import Spread, here
+from distcat.methods.divided import Spread
 from distcat.results.csv_text import as_csv
 from distcat.results.result import Result, read_files_part, stated_confidence
 from distcat.storage.matrix import row_blocks
@@ -33,7 +33,7 @@ def write_table(result: Result, spread: Spread) -> None:
     folder, stored, names = result.store.folder, result.table("result"), _names(result)
     calls = [partial(_table_part, stored, names, part) for part in range(len(result.file_table.parts))]
     scratch = stored.scratch("table")
-    if is_stored := spread is not here and len(calls) > 1:  # The workers' parts wait in the run until they are wanted.
+    if is_stored := len(calls) > 1:  # The parts wait in the run until they are wanted.
         spread([partial(write_chunk, scratch, part, call) for part, call in enumerate(calls)])
         calls = [partial(scratch.summary, part) for part in range(len(calls))]
     loaders = iter(calls)

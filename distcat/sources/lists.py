@@ -22,7 +22,7 @@ from distcat.sources.columns import LABEL_HEADERS, PATH_HEADERS, named
 from distcat.sources.lines import Line, Lines
 from distcat.sources.walking import shown
 from distcat.storage.retries import describe, with_retries
-from distcat.storage.texts import are_plain, places_of
+from distcat.storage.texts import are_plain, each_distinct, places_of
 from distcat.storage.urls import (
     PublicNames,
     absolute,
@@ -62,7 +62,7 @@ def read_labels(url: str, *, is_source: bool = False) -> pd.Series:
     url, names = absolute(url), PublicNames()
     header, lines = _read(url, labelled=True)
     paths = _path_column(url, header, lines)
-    labels = _tidied(lines.column(_label_column(url, header, lines, paths)))
+    labels = each_distinct(lines.column(_label_column(url, header, lines, paths)), _tidy)
     rows = pd.DataFrame({"number": lines.numbers, "cell": lines.column(paths), "label": labels})
     rows = rows[rows["cell"] != ""]
     rows = rows.assign(path=_located(url, rows["cell"], lambda at: escape(names(at)) if is_source else shown(at)))
@@ -83,10 +83,8 @@ def _located(url: str, cells: pd.Series, written: Callable[[str], str]) -> pd.Se
     return cells.where(is_kept := are_plain(cells), cells[~is_kept].map(lambda cell: written(locate(url, cell))))
 
 
-def _tidied(labels: pd.Series) -> pd.Series:
-    places, distinct = labels.factorize()
-    tidy = pd.Series([unicodedata.normalize("NFC", " ".join(label.split())) for label in distinct], dtype=str)
-    return tidy.take(places).set_axis(labels.index)
+def _tidy(label: str) -> str:
+    return unicodedata.normalize("NFC", " ".join(label.split()))
 
 
 def _refusal(url: str, cause: str, remedy: str) -> UsageError:

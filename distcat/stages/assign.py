@@ -40,9 +40,9 @@ def assign(
     """Without a `cut`, the earlier categories stand, and only the new images are placed."""
     usable = files.loc[files["status"] == "ok", ["image", "keeper"]].drop_duplicates("image")
     contents, keepers = usable["image"].to_numpy(), usable["keeper"].to_numpy()
-    ids = np.unique(keepers)
+    ids = np.sort(keepers[contents == keepers])
     before = earlier.places_of_groups(contents, keepers) if earlier else np.full(len(ids), -1)
-    copies, copy_of = _copies(contents, keepers, earlier, before)
+    copies, copy_of = _copies(contents, keepers, ids, earlier, before)
     unplaced = replace(Assignments.plain(ids, np.full(len(ids), -1)), copies=copies, copy_of=copy_of)
     placing = _Placing(job, archive, journal, find(ids, archive.edges.images.ids), before)
     if cut:
@@ -52,14 +52,15 @@ def assign(
 
 
 def _copies(
-    contents: np.ndarray, keepers: np.ndarray, earlier: Assignments | None, before: np.ndarray
+    contents: np.ndarray, keepers: np.ndarray, ids: np.ndarray, earlier: Assignments | None, before: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """An image that leaves stays a copy of its group, so that what was decided of it holds for the others."""
     copies, copy_of = contents[contents != keepers], keepers[contents != keepers]
     if earlier:
-        gone = np.setdiff1d(np.concatenate([earlier.ids, earlier.copies]), contents)
+        known = np.concatenate([earlier.ids, earlier.copies])
+        gone = known[find(np.sort(contents), known) < 0]
         kept_now = np.zeros(len(earlier.ids), np.uint64)
-        kept_now[before[before >= 0]] = np.unique(keepers)[before >= 0]
+        kept_now[before[before >= 0]] = ids[before >= 0]
         heirs = kept_now[earlier.places(gone)]
         copies, copy_of = np.append(copies, gone[heirs > 0]), np.append(copy_of, heirs[heirs > 0])
     return np.sort(copies), copy_of[np.argsort(copies)]
@@ -115,8 +116,8 @@ def _grown(placing: _Placing, unplaced: Assignments, earlier: Assignments) -> As
         outlier_score=np.where(before >= 0, earlier.outlier_score[before], np.float32(1)),
     )
     decided = np.where(before >= 0, decide(grown, placing.journal).labels, -1)
-    have_left = np.setdiff1d(np.arange(len(earlier.ids)), before)
-    has_changed = (before[nodes] < 0).any() or len(have_left) > 0
+    have_left = np.bincount(before[before >= 0], minlength=len(earlier.ids)) == 0
+    has_changed = (before[nodes] < 0).any() or have_left.any()
     if has_changed and len(nodes):
         with placing.job.stage("assign"), threadpool_limits(1), without_cache():
             grown = _joined(grown, decided, *_placed(placing, decided))

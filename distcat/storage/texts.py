@@ -1,6 +1,7 @@
 """Long columns of text, where pandas would make a Python object of every value, or copy them many times."""
 
 import os
+from collections.abc import Callable
 
 import numpy as np
 import pandas as pd
@@ -23,6 +24,13 @@ def is_among(texts: pd.Series, among: pd.Series) -> np.ndarray:
 def are_plain(texts: pd.Series) -> pd.Series:
     """`is_plain` for each."""
     return texts.str.fullmatch(PLAIN.pattern) & (os.sep == "/")
+
+
+def each_distinct(texts: pd.Series, change: Callable[[str], str]) -> pd.Series:
+    """As `texts.map(change)`, for a column that repeats a few values. Missing ones stay so."""
+    places, distinct = texts.factorize()
+    changed = pd.Series([change(text) for text in distinct], dtype=str)
+    return pd.Series(changed.array.take(places, allow_fill=True), texts.index)
 
 
 def linked_places(links: pd.Series, paths: pd.Series) -> np.ndarray:
