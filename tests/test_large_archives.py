@@ -161,6 +161,18 @@ def test_an_archive_in_parts_grows_and_is_cut_again(tmp_path, client, divided, a
     assert table.groupby(truth(table))["category"].nunique().max() == 1
 
 
+def test_an_edit_of_an_archive_in_parts_writes_each_row_in_its_place(tmp_path, client, divided):
+    run = distcat.categorize(output=tmp_path, embeddings=embeddings(range(SIZE)), client=client)
+    before = run.table()
+    expected = before["category"].replace(2, 1).mask(before["path"] == "/01400.jpg", 0)
+    run.edit({"names": {"0": "=first"}, "merges": [[1, 2]], "moves": {"/01400.jpg": 0}})
+    for table in run.table(), pd.read_csv(tmp_path / "categories.csv"):
+        assert table["path"].tolist() == before["path"].tolist()
+        assert table["category"].tolist() == expected.tolist()
+    assert set(table["name"][expected == 0]) == {"'=first"}
+    assert not list(tmp_path.glob("store/outputs/table-*"))
+
+
 @pytest.mark.parametrize("part", ["matrix-*/done/2", "shortlist-*/done/3", "index-*/done/4", "index-*/quantiser/0"])
 def test_a_damaged_part_is_computed_again(tmp_path, client, divided, part):
     run = distcat.categorize(output=tmp_path, embeddings=embeddings(range(SIZE)), client=client)

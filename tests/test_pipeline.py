@@ -14,6 +14,7 @@ from distcat.cluster import shuffle
 from distcat.features.decoding import decode
 from distcat.stages import match
 from distcat.storage import rows
+from distcat.storage.tables import Damaged
 from tests.archives import SUBJECTS, VIEWS, interrupted, snapshot, write_archive
 
 COLUMNS = ["path", "status", "reason", "category", "name", "confidence", "outlier_score", "duplicate_of"]
@@ -162,6 +163,19 @@ def test_damaged_chunks_are_noticed_as_they_are_read_and_computed_again(finished
     assert victims
     for path in victims:
         DAMAGE[damage](path)
+    pd.testing.assert_frame_equal(distcat.categorize(output=finished, client=client).table(), expected)
+
+
+def test_a_job_that_loses_its_manifest_too_says_what_to_do(finished, client, monkeypatch):
+    expected = distcat.Run(finished).table()
+
+    def damage(job, features, *arguments):
+        flip(finished / "store/manifest")
+        raise Damaged(features, 0)
+
+    with monkeypatch.context() as patched, pytest.raises(distcat.DistcatError, match="Give the same command again"):
+        patched.setattr("distcat.pipeline.dedupe", damage)
+        distcat.categorize(output=finished, client=client)
     pd.testing.assert_frame_equal(distcat.categorize(output=finished, client=client).table(), expected)
 
 

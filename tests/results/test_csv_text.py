@@ -26,3 +26,8 @@ def test_it_writes_what_pandas_would(rows):
 def test_a_carriage_return_stays_in_its_cell():
     text = as_csv(pd.DataFrame({"path": ["a\rb"], "name": ["=1"]}), ["name"], header=False).decode()
     assert list(csv.reader(io.StringIO(text, newline=""))) == [["a\rb", "'=1"]]
+
+
+def test_free_text_may_repeat_or_be_missing():
+    table = pd.DataFrame({"name": ["=1", None, "cat", "=1", "\xa0@a"]}, index=[7, 7, 3, 2, 1], dtype="string")
+    assert as_csv(table, ["name"], header=False).decode().split("\n") == ["'=1", "", "cat", "'=1", "'\xa0@a", ""]
