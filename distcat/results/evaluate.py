@@ -53,8 +53,8 @@ def known_classes(
 ) -> tuple[pd.Series, pd.Series]:
     """The class of each labelled file, and its `category` in the table."""
     named = None if labels is None or isinstance(labels, Mapping) else shown(absolute(labels))
-    own = _own_labels(table, files, named) if labels is None or (named and is_parquet(named)) else None
-    if own is not None and len(own):
+    may_be_own = labels is None or (named and is_parquet(named))
+    if may_be_own and len(own := _own_labels(table, files, named)):
         classes, categories = _labelled(table, own)
         if unlabelled := int(((table["status"] == "ok") & ~is_among(table["path"], own.index.to_series())).sum()):
             note(f"Images that have no label, and are not counted: {unlabelled:,}.")
@@ -68,10 +68,10 @@ def known_classes(
     return classes, categories
 
 
-def _own_labels(table: pd.DataFrame, files: Callable[[], pd.DataFrame], container: str | None) -> pd.Series | None:
+def _own_labels(table: pd.DataFrame, files: Callable[[], pd.DataFrame], container: str | None) -> pd.Series:
     """The labels that WebDataset shards and Parquet files hold: all of them, or those of one."""
     if not table["path"].str.startswith(("tar://", "parquet://")).any() or "label" not in (rows := files()):
-        return None
+        return pd.Series(dtype=str)
     rows = rows[(rows["label"] != "") & (rows["status"] != "skipped")]
     rows = rows[rows["container"] == container] if container else rows
     return rows.set_index("path")["label"]

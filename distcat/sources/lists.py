@@ -231,17 +231,13 @@ def _only(url: str, columns: list[int], line: Line, what: str) -> int:
     raise _refusal(url, where + cause, f"Name one column `{what}` in a header line")
 
 
-def _filled_columns(lines: Lines) -> list[int]:
-    return np.flatnonzero(np.bincount(lines.filled()[1])).tolist()
-
-
 def _path_column(url: str, header: Line | None, lines: Lines) -> int:
     if not lines:
         raise _refusal(url, "it names no files", "Write one path on each line")
     columns = named(header.cells, PATH_HEADERS) if header else []
     if not columns:
         top = lines[:_TOP]
-        columns = _filled_columns(top)
+        columns = np.unique(top.filled()[1]).tolist()
         if len(columns) > 1:
             # A label may be a folder's name, so files count before anything else that exists.
             tests = (_FILE_NAME.fullmatch, lambda cell: _exists(url, cell))
@@ -258,7 +254,7 @@ def _label_column(url: str, header: Line | None, lines: Lines, paths: int) -> in
     if header and len(long := places[filled >= len(header.cells)]):
         cause = f"line {lines.numbers[long[0]]} has more cells than the header"
         raise _refusal(url, cause, "Put quotes around a name or label that holds the separator")
-    columns = (header and named(header.cells, LABEL_HEADERS)) or [at for at in _filled_columns(lines) if at != paths]
+    columns = (header and named(header.cells, LABEL_HEADERS)) or np.unique(filled[filled != paths]).tolist()
     return _only(url, columns, header or lines.line(int(lines.widths.argmax())), "label")
 
 
