@@ -173,11 +173,13 @@ def test_an_edit_of_an_archive_in_parts_writes_each_row_in_its_place(tmp_path, c
     assert not list(tmp_path.glob("store/outputs/table-*"))
 
 
-@pytest.mark.parametrize("part", ["matrix-*/done/2", "shortlist-*/done/3", "index-*/done/4", "index-*/quantiser/0"])
+@pytest.mark.parametrize(
+    "part", ["matrix-*/done/2", "shortlist-*/done/3", "index-*/done/4", "index-*/quantiser/0", "index-*/extents/0"]
+)
 def test_a_damaged_part_is_computed_again(tmp_path, client, divided, part):
     run = distcat.categorize(output=tmp_path, embeddings=embeddings(range(SIZE)), client=client)
     expected = run.table()
-    for kind in "result", "cut", "tree", *["shortlist"] * ("quantiser" in part):
+    for kind in "result", "cut", "tree", *["shortlist"] * part.endswith("/0"):
         shutil.rmtree(next(tmp_path.glob(f"store/outputs/{kind}-*")))
     (victim := next(tmp_path.glob(f"store/outputs/{part}"))).write_bytes(b"damaged")
     pd.testing.assert_frame_equal(distcat.categorize(output=tmp_path, client=client).table(), expected)

@@ -8,11 +8,10 @@ from threadpoolctl import threadpool_limits
 
 from distcat.cluster.job import Job, chunk_task, joined
 from distcat.cluster.shuffle import Order, run_orders
-from distcat.methods.ivf import Quantiser, learn_lists, learn_partitions, nearest_partition
+from distcat.methods.ivf import learn_lists, learn_partitions, nearest_partition
 from distcat.storage.chunks import SHARD_ROWS
 from distcat.storage.images import Images
-from distcat.storage.index import Index, Reader
-from distcat.storage.overlap import overlapped
+from distcat.storage.index import Index, Reader, write_lists, write_quantiser
 from distcat.storage.rows import take
 from distcat.storage.space import Space
 from distcat.storage.tables import Arrays, Table
@@ -36,8 +35,7 @@ def build_index(job: Job, stage: str, table: Table, space: Space, images: Images
         return Order(chunk, images.rows[own], partial(_in_lists, table, chunk, space, own, job.settings.seed), len(own))
 
     run_orders(job, stage, table, space.columns, len(images), map(order, job.planned(table, members)))
-    lists = overlapped(lambda chunk: table.load("lists", chunk)["centres"], members)
-    table.save("quantiser", 0, vars(Quantiser(centres[origins], np.vstack(lists), np.cumsum([0, *map(len, lists)]))))
+    write_quantiser(table, centres[origins])
     for number, own in enumerate(partitions):
         homes[own] = number
     table.finish(0, {"centres": centres[origins], "sizes": np.bincount(homes), "ids": images.ids, "homes": homes})
@@ -93,6 +91,4 @@ def _members(homes: np.ndarray, most: int) -> tuple[list[np.ndarray], list[int]]
 
 def _in_lists(table: Table, chunk: int, space: Space, numbers: np.ndarray, seed: int, arrays: Arrays) -> Arrays:
     lists, centres = learn_lists(space.vectors(arrays), seed)
-    table.save("lists", chunk, {"centres": centres})
-    order = np.argsort(lists, kind="stable")
-    return {name: array[order] for name, array in (arrays | {"numbers": numbers, "lists": lists}).items()}
+    return write_lists(table, chunk, arrays | {"numbers": numbers}, lists, centres)

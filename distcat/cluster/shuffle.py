@@ -15,7 +15,7 @@ from distcat.cluster.job import Job, chunk_task
 from distcat.cluster.tasks import Task
 from distcat.storage import rows as stored
 from distcat.storage.chunks import SHARD_ROWS
-from distcat.storage.rows import Columns, allocate, row_bytes, take
+from distcat.storage.rows import Columns, allocate, as_arrays, as_records, record_type, row_bytes, take
 from distcat.storage.segments import Segment, read_segments, segments_by_reader, write_segments
 from distcat.storage.tables import Arrays, Table
 
@@ -90,21 +90,11 @@ def _shuffle_task(copy: Table, columns: Columns, needs: dict[int, np.ndarray], g
 
 def _split(copy: Table, columns: Columns, group: int, wanted: dict[int, np.ndarray]) -> None:
     held = np.unique(np.concatenate(list(wanted.values())))
-    arrays, kind = take(columns, held), _record(columns)
-
-    def records(rows: np.ndarray) -> np.ndarray:
-        own, places = np.empty(len(rows), kind), np.searchsorted(held, rows)
-        for name, array in arrays.items():
-            own[name] = array[places]
-        return own
-
-    write_segments(copy, group, ((chunk, records(rows)) for chunk, rows in wanted.items()))
+    arrays = take(columns, held)
+    records = ((chunk, as_records(arrays, np.searchsorted(held, rows))) for chunk, rows in wanted.items())
+    write_segments(copy, group, records)
 
 
 def _collect(copy: Table, columns: Columns, segments: list[Segment], rows: np.ndarray) -> Arrays:
-    records, places = read_segments(copy, segments, _record(columns)), np.searchsorted(np.sort(rows), rows)
-    return {name: records[name][places] for name in columns}
-
-
-def _record(columns: Columns) -> np.dtype:
-    return np.dtype([(name, array.dtype, array.shape[1:]) for name, array in allocate(columns, 0).items()])
+    records = read_segments(copy, segments, record_type(allocate(columns, 0)))
+    return as_arrays(records, np.searchsorted(np.sort(rows), rows))

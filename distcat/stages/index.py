@@ -8,7 +8,7 @@ from distcat.storage.keys import Recipe
 from distcat.storage.space import Encoding
 from distcat.storage.tables import Table
 
-INDEX = Recipe("index", 2, ("seed",))
+INDEX = Recipe("index", 3, ("seed",))
 
 
 def index(job: Job, images: Images, encoding: Encoding, earlier: Table | None = None) -> Index | None:

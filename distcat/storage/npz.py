@@ -22,9 +22,20 @@ def read_npz(data: bytes) -> dict[str, np.ndarray]:
         return {member.filename.removesuffix(".npy"): _array(data, member) for member in archive.infolist()}
 
 
+def values_start(name: str, array: np.ndarray) -> int:
+    """Where the array's own bytes begin in an archive that holds it alone."""
+    np.savez(archive := io.BytesIO(), allow_pickle=False, **{name: array})
+    return _starts(archive.getvalue(), 0)[1]
+
+
+def _starts(data: bytes, member_start: int) -> tuple[int, int]:
+    """Of a member's header and of its values."""
+    header = data.index(_MAGIC, member_start) + len(_MAGIC)
+    return header, header + 2 + int.from_bytes(data[header : header + 2], "little")
+
+
 def _array(data: bytes, member: zipfile.ZipInfo) -> np.ndarray:
-    header = data.index(_MAGIC, member.header_offset) + len(_MAGIC)
-    values = header + 2 + int.from_bytes(data[header : header + 2], "little")
+    header, values = _starts(data, member.header_offset)
     shape, is_fortran, kind = _layout(data[header:values])
     return np.frombuffer(data, kind, math.prod(shape), values).copy().reshape(shape, order="F" if is_fortran else "C")
 

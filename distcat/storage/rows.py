@@ -31,6 +31,22 @@ def allocate(columns: Columns, count: int) -> Arrays:
     return {name: np.empty((count, *blank.shape[1:]), blank.dtype) for name, blank in blanks.items()}
 
 
+def record_type(arrays: Arrays) -> np.dtype:
+    """For a row of each of the arrays, side by side."""
+    return np.dtype([(name, array.dtype, array.shape[1:]) for name, array in arrays.items()])
+
+
+def as_records(arrays: Arrays, rows: np.ndarray) -> np.ndarray:
+    records = np.empty(len(rows), record_type(arrays))
+    for name, array in arrays.items():
+        records[name] = array[rows]
+    return records
+
+
+def as_arrays(records: np.ndarray, rows: np.ndarray) -> Arrays:
+    return {name: records[name][rows] for name in records.dtype.names or ()}
+
+
 def row_bytes(columns: Columns) -> int:
     return sum(array.nbytes for array in allocate(columns, 1).values())
 

@@ -120,6 +120,10 @@ class Table:
     def summary(self, chunk: int = 0) -> Arrays:
         return self.load("done", chunk)
 
+    def summary_range(self, chunk: int, start: int, stop: int) -> bytes:
+        """Some bytes of a marker, which the caller has to check. Fewer where it is missing or cut short."""
+        return self.folder.read_range(f"{self.path}/done/{chunk}", start, stop) or b""
+
     def forget(self, chunk: int) -> None:
         self.folder.delete(f"{self.path}/done/{chunk}")
 
