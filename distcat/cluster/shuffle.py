@@ -13,6 +13,7 @@ import numpy as np
 
 from distcat.cluster.job import Job, chunk_task
 from distcat.cluster.tasks import Task
+from distcat.methods.assignments import distinct
 from distcat.storage import rows as stored
 from distcat.storage.chunks import SHARD_ROWS
 from distcat.storage.rows import Columns, allocate, as_arrays, as_records, record_type, row_bytes, take
@@ -89,7 +90,7 @@ def _shuffle_task(copy: Table, columns: Columns, needs: dict[int, np.ndarray], g
 
 
 def _split(copy: Table, columns: Columns, group: int, wanted: dict[int, np.ndarray]) -> None:
-    held = np.unique(np.concatenate(list(wanted.values())))
+    held = distinct(*wanted.values())
     arrays = take(columns, held)
     records = ((chunk, as_records(arrays, np.searchsorted(held, rows))) for chunk, rows in wanted.items())
     write_segments(copy, group, records)

@@ -4,6 +4,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+_FOUND_AT_ONCE = 2**18
+
 
 def no_ids() -> np.ndarray:
     return np.zeros(0, np.uint64)
@@ -56,10 +58,18 @@ class Assignments:
 
 def find(ordered: np.ndarray, ids: np.ndarray) -> np.ndarray:
     """Where each id is among ascending ones, or -1."""
-    if not len(ordered):
-        return np.full(len(ids), -1)
-    places = np.searchsorted(ordered, ids).clip(max=len(ordered) - 1)
-    return np.where(ordered[places] == ids, places, -1)
+    found = np.full(len(ids), -1)
+    for start in range(0, len(ids) if len(ordered) else 0, _FOUND_AT_ONCE):
+        some = start + np.argsort(ids[start : start + _FOUND_AT_ONCE])  # In order, searches stay in the CPU's cache.
+        wanted = ids[some]
+        places = np.searchsorted(ordered, wanted).clip(max=len(ordered) - 1)
+        found[some] = np.where(ordered[places] == wanted, places, -1)
+    return found
+
+
+def distinct(*arrays: np.ndarray) -> np.ndarray:
+    """Their values, ascending. Asked for counts, NumPy sorts, which for many values is far quicker than its hashing."""
+    return np.unique(np.concatenate(arrays), return_counts=True)[0]
 
 
 def most_common(labels: np.ndarray) -> int:

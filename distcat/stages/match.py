@@ -9,6 +9,7 @@ import numpy as np
 
 from distcat.cluster.job import Job
 from distcat.cluster.shuffle import Order, run_orders
+from distcat.methods.assignments import distinct
 from distcat.methods.locality import neighbourhood_order
 from distcat.settings import Settings
 from distcat.storage import rows as stored
@@ -119,7 +120,7 @@ def _halved(rows: np.ndarray, part: Shortlists, limit: int) -> Iterator[np.ndarr
 
 def _held(own: Shortlists) -> np.ndarray:
     """The queries and their candidates."""
-    return np.union1d(own.images, own.matches.neighbours[own.matches.neighbours >= 0])
+    return distinct(own.images, own.matches.neighbours[own.matches.neighbours >= 0])
 
 
 def _score_batch(settings: Settings, shortlists: Table, batch: _Batch, ids: np.ndarray, arrays: Arrays) -> Arrays:
