@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
-from benchmarks.commands import against_estimate, evaluated, result_of, stage_seconds
+from benchmarks.commands import against_estimate, distcat, evaluated, result_of, stage_seconds
 from benchmarks.others import time_others
 from benchmarks.scale import recall
 from benchmarks.views import write_views
@@ -62,9 +62,11 @@ def main() -> None:
         images, more, run = (Path(scratch, name) for name in ("images", "more", "run"))
         labels = write_views(images, range(asked.images))
         write_views(more, range(asked.images, asked.images + min(1000, asked.images // 10)))
-        cost = against_estimate(images, run, asked.preset, pd.read_csv(labels)["label"].nunique())
+        cost = against_estimate(images, run, asked.preset)
         print(f"{asked.images / cost.seconds:.1f} images/s; stages {stage_seconds(run)}")
         print(open_run(run).status()["result"], evaluated(run, labels), flush=True)
+        distcat("run", "-o", run, "-k", pd.read_csv(labels)["label"].nunique())
+        print("with k given:", evaluated(run, labels), flush=True)
         if asked.exact:
             against_exact_search(run, labels)
         time_others(run, labels, images, more)

@@ -39,6 +39,8 @@ def time_others(run: Path, labels: Path, images: Path, more: Path) -> None:
         "similar": ["similar", run, first],
         "edit": ["edit", run, edits],
         "export": ["export", run, "--folders", run.with_name("sorted")],
+        "export of copies": ["export", run, "--folders", run.with_name("copies"), "--copy"],
+        "export of embeddings": ["export", run, "--embeddings", run.with_name("vectors.parquet")],
         "study": ["study", study, "--images", images, "-o", run.with_name("study")],
         "another -k": ["run", "-o", run, "-k", 50],
         "add": ["add", run, more],
