@@ -91,7 +91,7 @@ class Reader:
             yield from self.space.blocks(arrays, images)
 
     def lists(self, wanted: np.ndarray) -> Lists:
-        """`wanted` ascend. In a large archive, a task wants a few lists of nearly every partition."""
+        """`wanted` ascend. In a large archive, a task wants a few lists from each of many partitions."""
         extents = self.table.load("extents", 0)["extents"][wanted]
         kind = record_type(allocate(self.space.columns, 0) | {"numbers": np.zeros(0, np.int32)})
         for batch in _runs(np.cumsum(extents["stop"] - extents["start"]) // _HELD_BYTES):
