@@ -16,7 +16,7 @@ from distcat.cluster.tasks import Task
 from distcat.methods.assignments import distinct
 from distcat.storage import rows as stored
 from distcat.storage.chunks import SHARD_ROWS
-from distcat.storage.rows import Columns, allocate, as_arrays, as_records, record_type, row_bytes, take
+from distcat.storage.rows import Columns, allocate, as_records, record_type, row_bytes, take
 from distcat.storage.segments import Segment, read_segments, segments_by_reader, write_segments
 from distcat.storage.tables import Arrays, Table
 
@@ -98,4 +98,5 @@ def _split(copy: Table, columns: Columns, group: int, wanted: dict[int, np.ndarr
 
 def _collect(copy: Table, columns: Columns, segments: list[Segment], rows: np.ndarray) -> Arrays:
     records = read_segments(copy, segments, record_type(allocate(columns, 0)))
-    return as_arrays(records, np.searchsorted(np.sort(rows), rows))
+    places = np.searchsorted(np.sort(rows), rows)
+    return {name: records[name][places] for name in columns}

@@ -59,7 +59,9 @@ class Assignments:
 def find(ordered: np.ndarray, ids: np.ndarray) -> np.ndarray:
     """Where each id is among ascending ones, or -1."""
     found = np.full(len(ids), -1)
-    for start in range(0, len(ids) if len(ordered) else 0, _FOUND_AT_ONCE):
+    if not len(ordered):
+        return found
+    for start in range(0, len(ids), _FOUND_AT_ONCE):
         some = start + np.argsort(ids[start : start + _FOUND_AT_ONCE])  # In order, searches stay in the CPU's cache.
         wanted = ids[some]
         places = np.searchsorted(ordered, wanted).clip(max=len(ordered) - 1)

@@ -18,7 +18,7 @@ from distcat.methods.ivf import Lists, Quantiser
 from distcat.storage.images import Images
 from distcat.storage.npz import values_start
 from distcat.storage.overlap import overlapped
-from distcat.storage.rows import allocate, as_arrays, as_records, record_type
+from distcat.storage.rows import allocate, as_records, record_type
 from distcat.storage.space import Space
 from distcat.storage.tables import Arrays, Damaged, Table
 
@@ -82,9 +82,7 @@ class Reader:
     def partition(self, number: int) -> tuple[np.ndarray, Arrays]:
         """Its present images, and their stored rows."""
         stored = self.table.summary(number + 1)
-        if "records" in stored:
-            return self._present(stored["records"])
-        return self._present(as_records(stored, np.arange(len(stored["numbers"]))))
+        return self._present(stored.get("records", stored))
 
     def blocks(self, partitions: Iterable[int]) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         for images, arrays in map(self.partition, partitions):
@@ -101,9 +99,10 @@ class Reader:
                 if len(images):
                     yield number, images, self.space.vectors(arrays)
 
-    def _present(self, records: np.ndarray) -> tuple[np.ndarray, Arrays]:
-        places = self.places()[records["numbers"]]
-        return places[places >= 0], as_arrays(records, np.flatnonzero(places >= 0))
+    def _present(self, stored: np.ndarray | Arrays) -> tuple[np.ndarray, Arrays]:
+        places = self.places()[stored["numbers"]]
+        rows = np.flatnonzero(places >= 0)
+        return places[rows], {name: stored[name][rows] for name in self.space.columns}
 
 
 def _runs(values: np.ndarray) -> list[np.ndarray]:

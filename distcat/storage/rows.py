@@ -43,10 +43,6 @@ def as_records(arrays: Arrays, rows: np.ndarray) -> np.ndarray:
     return records
 
 
-def as_arrays(records: np.ndarray, rows: np.ndarray) -> Arrays:
-    return {name: records[name][rows] for name in records.dtype.names or ()}
-
-
 def row_bytes(columns: Columns) -> int:
     return sum(array.nbytes for array in allocate(columns, 1).values())
 

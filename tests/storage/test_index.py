@@ -64,3 +64,12 @@ def test_a_damaged_list_names_its_chunk(tmp_path, harm):
         file.write_bytes(data[:at] + (bytes([data[at] ^ 1]) + data[at + 1 :]) * (harm == "changed"))
     with pytest.raises(Damaged, match="Chunk 2 "):
         list(reader.lists(np.array([1, LISTS + 1])))
+
+
+def test_a_partition_of_format_1_is_read_too(tmp_path):
+    reader, numbers = written(tmp_path), np.arange(ROWS)
+    reader.table.finish(1, {"vectors": VECTORS[numbers], "numbers": numbers})
+    images, arrays = reader.partition(0)
+    present = numbers[PLACES[numbers] >= 0]
+    assert images.tolist() == PLACES[present].tolist()
+    assert arrays["vectors"].tolist() == VECTORS[present].tolist()
