@@ -57,9 +57,10 @@ def main() -> None:
     parser.add_argument("images", type=int, nargs="?", default=100_000)
     parser.add_argument("--preset", default="default")
     parser.add_argument("--exact", action="store_true", help="also sort the archive with an exact search")
+    parser.add_argument("--folder", type=Path, help="work here, and keep the run")
     asked = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        images, more, run = (Path(scratch, name) for name in ("images", "more", "run"))
+        images, more, run = (Path(asked.folder or scratch, name).absolute() for name in ("images", "more", "run"))
         labels = write_views(images, range(asked.images))
         write_views(more, range(asked.images, asked.images + min(1000, asked.images // 10)))
         cost = against_estimate(images, run, asked.preset)

@@ -1,7 +1,7 @@
-"""The time of `name`, `search` and `classify` on the run that `scale --folder DIR` leaves.
+"""The time of `name`, `search` and `classify` on the run that `large` or `scale` leaves with `--folder DIR`.
 
-Its records have no originals, so the model's vectors are planted too. What the model would have cost is its time for
-an image, measured here on real ones, times the number that each command asks for.
+The model's vectors are planted. What it would have cost is its time for an image, measured here on real ones, times
+the number that each command asks for.
 """
 
 import argparse
