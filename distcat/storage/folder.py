@@ -32,6 +32,7 @@ class Folder:
         self.url = url
         self._fs, self._root = filesystem(url)
         self.is_local = isinstance(self._fs, LocalFileSystem)
+        self._cat = _cat_local if self.is_local else self._fs.cat_file
         self._is_away = False
 
     def __reduce__(self) -> tuple[type["Folder"], tuple[str]]:
@@ -49,12 +50,12 @@ class Folder:
     def read(self, name: str) -> bytes | None:
         """The file's content, or None where there is no such file."""
         with self._failing_to("read"), suppress(FileNotFoundError, NotADirectoryError):
-            return self._call(when_free, self._fs.cat_file, self._path(name))
+            return self._call(when_free, self._cat, self._path(name))
         return None
 
     def read_range(self, name: str, start: int, stop: int) -> bytes | None:
         with self._failing_to("read"), suppress(FileNotFoundError, NotADirectoryError):
-            return self._call(self._fs.cat_file, self._path(name), start, stop)
+            return self._call(self._cat, self._path(name), start, stop)
         return None
 
     def exists(self, name: str) -> bool:
@@ -196,6 +197,14 @@ class Overlay(Folder):
 
     def write(self, name: str, data: bytes, *, durable: bool = False) -> None:
         self._written[name] = data
+
+
+def _cat_local(path: str, start: int = 0, stop: int | None = None) -> bytes:
+    """fsspec's own takes twice as long for a small file, and a large run has tens of thousands."""
+    with open(path, "rb") as file:  # noqa: PTH123
+        if start:
+            file.seek(start)
+        return file.read(-1 if stop is None else stop - start)
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""Reading chosen rows of per-image Zarr arrays, a whole chunk at a time."""
+"""Reading chosen rows of per-image Zarr arrays: a whole chunk at a time, unless few of its long rows are wanted."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -8,11 +8,13 @@ import numpy as np
 import zict
 
 from distcat.memory import release_freed
+from distcat.storage import chunks
 from distcat.storage.chunks import SHARD_ROWS
 from distcat.storage.overlap import overlapped
 from distcat.storage.tables import Arrays, Table
 
 CACHE_BYTES = 256 * 2**20  # Decoded chunks that each process keeps.
+_FEW_ROWS = 8  # of a chunk. An estimate of where a request for each costs as much as reading them all.
 
 Columns = Mapping[str, Table]  # The name of each array, and the table that holds it.
 
@@ -49,14 +51,19 @@ def row_bytes(columns: Columns) -> int:
 
 def take(columns: Columns, rows: np.ndarray, *, keep: bool = True) -> Arrays:
     """The given rows of each column, in the order given. A sample of a large archive need not `keep` its chunks."""
-    taken = allocate(columns, len(rows))
+    taken, shards = allocate(columns, len(rows)), list(by_shard(rows))
+    outgrowing = {name for name, table in columns.items() if _outgrow_cache(table.zarr_arrays[name], len(shards))}
 
     def copy(part: tuple[str, int, np.ndarray]) -> None:
         name, shard, places = part
-        taken[name][places] = _chunk(columns[name], name, shard, keep)[rows[places] % SHARD_ROWS]
+        table, within = columns[name], rows[places] % SHARD_ROWS
+        if name in outgrowing and len(places) <= _FEW_ROWS and _key(table, name, shard) not in _cache:
+            taken[name][places] = table.read_rows(name, shard, within)
+        else:
+            taken[name][places] = _chunk(table, name, shard, keep)[within]
 
     missing = []
-    for (name, table), (shard, places) in product(columns.items(), by_shard(rows)):
+    for (name, table), (shard, places) in product(columns.items(), shards):
         if _key(table, name, shard) in _cache:  # What is cached goes first, before reading the rest pushes it out.
             copy((name, shard, places))
         else:
@@ -82,6 +89,11 @@ def without_cache() -> Iterator[None]:
     release_freed()
     yield
     _cache.clear()
+
+
+def _outgrow_cache(description: bytes, count: int) -> bool:
+    """Whether so many chunks have long rows, and would be gone from the cache before they are wanted again."""
+    return chunks.has_long_rows(description) and count * chunks.size(description) > CACHE_BYTES
 
 
 def _key(table: Table, name: str, shard: int) -> tuple[str, str, str, int]:

@@ -204,5 +204,15 @@ class Table:
                 return chunks.decode(self.zarr_arrays[name], data)
         raise Damaged(self, shard)
 
+    def read_rows(self, name: str, shard: int, places: np.ndarray) -> np.ndarray:
+        """As `read_shard(name, shard)[places]`, with a request for each row where rows are stored apart."""
+        path = self._shard_path(name, shard)
+
+        def read(start: int, stop: int) -> bytes:
+            return self.folder.read_range(path, start, stop) or b""
+
+        rows = chunks.decode_rows(self.zarr_arrays[name], read, places)
+        return self.read_shard(name, shard)[places] if rows is None else rows
+
     def _shard_path(self, name: str, shard: int) -> str:
         return f"{self.path}/{name}/{chunks.file_name(self.zarr_arrays[name], shard)}"

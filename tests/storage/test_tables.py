@@ -3,9 +3,12 @@ import gc
 import inspect
 import threading
 import time
+from contextlib import suppress
+from unittest.mock import patch
 
 import numpy as np
 import pytest
+import zarr
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -92,3 +95,57 @@ def test_threads_that_switch_during_garbage_collection_still_load_their_chunks(t
     finally:
         gc.callbacks.remove(switch)
         gc.set_threshold(*thresholds)
+
+
+LONG = np.random.default_rng(0).integers(-20, 20, (2 * SHARD_ROWS, 32, 128), np.int8)
+
+
+def with_long_rows(path):
+    table = Store(Folder(str(path))).table("stage-key").with_arrays({"long": LONG[0]})
+    table.write_metadata(2)
+    for shard, chunk in enumerate(np.split(LONG, 2)):
+        table.write_shard("long", shard, chunk)
+    return table, path / table.path / "long/c.0.0.0"
+
+
+@pytest.fixture(scope="module")
+def long_rows(tmp_path_factory):
+    table, file = with_long_rows(tmp_path_factory.mktemp("long"))
+    return table, file, file.read_bytes()
+
+
+def test_zarr_reads_a_chunk_whose_rows_are_stored_apart(tmp_path):
+    _, file = with_long_rows(tmp_path)
+    assert (zarr.open_array(file.parent, mode="r")[:] == LONG).all()
+
+
+@given(rows=st.lists(st.integers(0, len(LONG) - 1), max_size=8))
+def test_a_few_long_rows_of_a_large_archive_are_read_without_their_chunks(long_rows, rows):
+    table, file, whole = long_rows
+    file.write_bytes(whole)
+    with patch("distcat.storage.rows.CACHE_BYTES", 1), patch.object(Folder, "read", side_effect=AssertionError):
+        assert (take({"long": table}, np.array(rows, int))["long"] == LONG[rows]).all()
+
+
+def test_chunks_that_fit_the_cache_are_read_whole_and_once(tmp_path):
+    table, file = with_long_rows(tmp_path)
+    take({"long": table}, np.array([3]))
+    file.unlink()
+    assert (take({"long": table}, np.array([7]))["long"] == LONG[7]).all()
+
+
+def test_single_rows_come_from_a_chunk_as_zarr_writes_it(tmp_path):
+    table, file = with_long_rows(tmp_path)
+    zarr.open_array(file.parent)[:] = LONG[::-1]
+    assert (table.read_rows("long", 0, np.array([9, 2])) == LONG[::-1][[9, 2]]).all()
+
+
+@given(place=st.integers(0, 9000), bit=st.none() | st.integers(0, 7))
+def test_a_row_of_a_damaged_chunk_is_right_or_refused(long_rows, place, bit):
+    table, file, whole = long_rows
+    flipped = bytes([whole[place] ^ 1 << (bit or 0)])
+    file.write_bytes(whole[:place] + (b"" if bit is None else flipped + whole[place + 1 :]))
+    with suppress(Damaged):
+        assert (table.read_rows("long", 0, np.array([0, 1, 2])) == LONG[:3]).all()
+    with pytest.raises(Damaged):
+        table.read_rows("long", 0, np.arange(SHARD_ROWS))
