@@ -58,9 +58,12 @@ def _margins_of(
     for numbers, block in blocks:
         own = labels[numbers]
         rest, block = unit_rows(sums[own] - block), unit_rows(block)
-        others = [np.vecdot(block, directions[rival]) for rival in rivals[own].T]
+        other = np.empty(len(block), np.float32)
+        for label in np.unique(own):  # Not a matrix product, which BLAS rounds by a row's place in the block.
+            cosines = np.vecdot(block[own == label, None], directions[rivals[label]])
+            other[own == label] = cosines.max(axis=1, initial=fitted.UNRELATED)
         images.append(numbers)
-        margins.append(np.vecdot(block, rest) - np.max(others, axis=0, initial=fitted.UNRELATED))
+        margins.append(np.vecdot(block, rest) - other)
     return np.concatenate(images), np.concatenate(margins)
 
 
