@@ -51,7 +51,9 @@ SCHEMES: dict[Weighting, Scheme] = {
 
 def count_words(words: np.ndarray, counts: np.ndarray, size: int) -> csr_array:
     """(n, F) words, of which the first `counts` in each row are real, to (n, size) float32 histograms."""
-    used = words[np.arange(words.shape[1]) < counts[:, None]].astype(np.int32)
+    is_real = np.arange(words.shape[1]) < counts[:, None]
+    # Padding goes last. SciPy would sort the rows too, but takes several times as long.
+    used = np.sort(np.where(is_real, words, np.int32(size)), axis=1)[is_real].astype(np.int32)
     starts = np.concatenate([[0], np.cumsum(counts, dtype=np.int64)])
     histograms = csr_array((np.ones(len(used), np.float32), used, starts), shape=(len(words), size))
     histograms.sum_duplicates()
