@@ -102,7 +102,8 @@ def read_edits(edits: Edits) -> EditsFile:
         first = error.errors()[0]
         place = " > ".join(str(part)[:200] for part in first["loc"][:2]) or "the top level"
         example = '{"names": {"3": "cats"}, "merges": [[3, 7]], "moves": {"photos/a.jpg": 3}}'
-        raise refusal(f"at {place}: {first['msg']}", f"Write them as {example}") from None
+        cause = "there is no such key" if first["type"] == "extra_forbidden" else first["msg"]
+        raise refusal(f"at {place}: {cause}", f"Write them as {example}") from None
 
 
 def _load(location: str) -> object:

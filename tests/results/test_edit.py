@@ -106,7 +106,7 @@ def test_a_report_left_open_saves_its_earlier_edits_again(run):
         ('{"names": {"0": "x", "1": "x"}}', "share the name"),
         ('{"names": {"0": "%s"}}' % ("x" * 201), "at most 200"),
         ('{"moves": {"coins/0-1.jpg": "99"}}', "no category 99"),
-        ('{"rename": {}}', "at rename"),
+        ('{"rename": {}}', "at rename: there is no such key"),
         ('{"splits": {"0": 1}}', "at splits"),
         ('{"splits": {"0": 9}}', "Ask for fewer"),
         ('{"parts": {"1": ["coins/0-1.jpg"]}}', "which is a category's"),
