@@ -60,8 +60,9 @@ def _margins_of(
         rest, block = unit_rows(sums[own] - block), unit_rows(block)
         other = np.empty(len(block), np.float32)
         for label in np.unique(own):  # Not a matrix product, which BLAS rounds by a row's place in the block.
-            cosines = np.vecdot(block[own == label, None], directions[rivals[label]])
-            other[own == label] = cosines.max(axis=1, initial=fitted.UNRELATED)
+            members = own == label
+            cosines = np.vecdot(block[members, None], directions[rivals[label]])
+            other[members] = cosines.max(axis=1, initial=fitted.UNRELATED)
         images.append(numbers)
         margins.append(np.vecdot(block, rest) - other)
     return np.concatenate(images), np.concatenate(margins)

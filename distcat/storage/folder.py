@@ -200,7 +200,7 @@ class Overlay(Folder):
 
 
 def _cat_local(path: str, start: int = 0, stop: int | None = None) -> bytes:
-    """fsspec's own takes twice as long for a small file, and a large run has tens of thousands."""
+    """fsspec's own is far slower for a small file, and a large run has tens of thousands."""
     with open(path, "rb") as file:  # noqa: PTH123
         if start:
             file.seek(start)
